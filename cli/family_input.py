@@ -1,0 +1,91 @@
+"""A family from the command line's options, or from a TOML file."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..geometry import Family, InputError, families
+
+FORMAT = 1
+_KEYS = {
+    "format": int,
+    "density": str,
+    "log_density": str,
+    "support": str | dict,
+    "parameters": dict,
+    "constants": dict,
+    "normalize": bool,
+}
+
+
+def assignments(texts: list[str], option: str, example: str) -> dict[str, str]:
+    """Repeated options of the form name=value."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not sign or name in found:
+            cause = "repeats a name" if sign else "has no '='"
+            raise InputError(f"{option} '{text}' {cause}; write {option} '{example}', once for each name.")
+        found[name] = value
+    return found
+
+
+def read_family(
+    file: Path | None,
+    name: str | None,
+    density: str | None,
+    support: list[str],
+    parameters: list[str],
+    constants: list[str],
+    normalize: bool,
+) -> Family:
+    """The family from whichever one source was given."""
+    if sum(source is not None for source in (file, name, density)) != 1:
+        raise InputError(
+            "Give one of --density (with --support and --parameter), --family NAME, or a TOML file."
+        )
+    if density is None and (support or parameters or constants or normalize):
+        raise InputError("--support, --parameter, --constant and --normalize go with --density; remove them.")
+    if file is not None:
+        return _from_file(file)
+    if name is not None:
+        return families.named(name)
+    return Family(
+        density,
+        assignments([text if "=" in text else f"x={text}" for text in support], "--support", "x=(0, oo)"),
+        assignments(parameters, "--parameter", "k=(0, oo)"),
+        assignments(constants, "--constant", "n={1, 2, ...}"),
+        normalize=normalize,
+    )
+
+
+def _from_file(path: Path) -> Family:
+    try:
+        table: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}; put formulas and ranges in straight quotes."
+        ) from None
+    for key, value in table.items():
+        if key not in _KEYS:
+            (nearest,) = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0)
+            raise InputError(f"{path} has the unknown key '{key}'; did you mean '{nearest}'?")
+        if not isinstance(value, _KEYS[key]):
+            wanted = {int: "a number", bool: "true or false", dict: "a table"}.get(
+                _KEYS[key], "text in quotes"
+            )
+            raise InputError(f"In {path}, '{key}' is {value!r}; make it {wanted}.")
+    if table.pop("format", FORMAT) != FORMAT:
+        raise InputError(f"{path} is in a format other than {FORMAT}; upgrade fisherlab to read it.")
+    for section in ("parameters", "constants", "support"):
+        if isinstance(table.get(section), dict) and (stray := table[section].keys() & _KEYS.keys()):
+            raise InputError(
+                f"In {path}, '{min(stray)}' stands under [{section}]; move it above that heading."
+            )
+    try:
+        return Family(**table)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None

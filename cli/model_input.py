@@ -1,0 +1,75 @@
+"""A model from a Python file and its weights."""
+
+import importlib.util
+import pickle
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors
+import torch
+from torch import nn
+
+from ..geometry import InputError
+
+
+def split_reference(reference: str) -> tuple[Path, str]:
+    """FILE.py:FACTORY as its two parts."""
+    file, _, factory = reference.rpartition(":")
+    if not file.endswith(".py") or not factory.isidentifier():
+        raise InputError(f"--model '{reference}' is not FILE.py:FACTORY; write it like model.py:build.")
+    return Path(file), factory
+
+
+def load_model(reference: str, weights: Path | None) -> nn.Module:
+    """Runs the model's file, as an import would. A weights file is only ever read as tensors."""
+    path, factory = split_reference(reference)
+    specification = importlib.util.spec_from_file_location(f"fisherlab_model_{path.stem}", path)
+    assert specification is not None and specification.loader is not None
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    sys.path.append(str(path.resolve().parent))
+    try:
+        specification.loader.exec_module(module)
+        made = getattr(module, factory)
+        model = made if isinstance(made, nn.Module) else made()
+    except Exception as error:
+        raise InputError(
+            f"{reference} fails with {type(error).__name__}: {error}; correct the name or the file."
+        ) from error
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{reference} gives a {type(model).__name__}; make it return a torch.nn.Module.")
+    if weights is not None:
+        try:
+            model.load_state_dict(_read_weights(weights))
+        except RuntimeError as error:
+            cause = " ".join(str(error).split()[5:])
+            raise InputError(
+                f"{weights} does not fit {reference} ({cause:.200}); give that model's weights."
+            ) from None
+    return model
+
+
+def _read_weights(path: Path) -> Mapping[str, torch.Tensor]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist; check the path.") from None
+    except (
+        pickle.UnpicklingError,
+        safetensors.SafetensorError,
+        RuntimeError,
+        EOFError,
+        LookupError,
+        ValueError,
+        OSError,
+    ):
+        state = None
+    if isinstance(state, Mapping):
+        state = next(
+            (state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state
+        )
+    if not isinstance(state, Mapping):
+        raise InputError(
+            f"{path} is not a plain file of tensors; save it with torch.save(model.state_dict(), path)."
+        )
+    return state

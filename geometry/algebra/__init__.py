@@ -1,0 +1,1 @@
+"""Exact arithmetic that knows the ranges of its symbols and always ends."""

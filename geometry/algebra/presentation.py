@@ -1,0 +1,171 @@
+"""Writes a fraction back as an expression, in the form that a reader expects."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+import sympy as sp
+
+from .domain import Domain
+from .fractions import Fraction, Generators, Polynomial
+from .signs import sign_of
+
+# Searching for a shorter form of a larger fraction takes longer than anyone would spend reading it.
+_WORTH_POLISHING = 400
+
+
+def _number(coefficient: Polynomial) -> sp.Expr:
+    return sp.Rational(int(coefficient.p), int(coefficient.q))
+
+
+def _terms(polynomial: Polynomial, generators: Generators) -> list[sp.Expr]:
+    used = generators.present_in(polynomial)
+    return [
+        sp.Mul(_number(coefficient), *(meaning ** int(powers[at]) for at, meaning in used if powers[at]))
+        for powers, coefficient in polynomial.terms()
+    ]
+
+
+def _oriented(polynomial: Polynomial, generators: Generators, domain: Domain) -> tuple[int, sp.Expr]:
+    """(sign, f) with polynomial = sign*f, and f positive where the ranges decide it."""
+    total = sp.Add(*_terms(polynomial, generators))
+    if not total.is_Add or len(polynomial) > _WORTH_POLISHING:
+        return 1, total
+    plain = len(polynomial) <= 3 or all(meaning.is_Atom for _, meaning in generators.present_in(polynomial))
+    sign = (plain and sign_of(total, domain)) or (-1 if total.could_extract_minus_sign() else 1)
+    return sign, sign * total
+
+
+def _factors(element: Fraction, *, fully: bool = True) -> tuple[sp.Expr, list[tuple[Polynomial, int]]]:
+    (top, above), (bottom, below) = (
+        part.factor() if fully else part.factor_squarefree()
+        for part in (element.numerator, element.denominator)
+    )
+    return _number(top / bottom), [(f, int(n)) for f, n in above] + [(f, -int(n)) for f, n in below]
+
+
+def factored(element: Fraction, domain: Domain, *, fully: bool = True) -> list[sp.Expr]:
+    """A number and powers of irreducible (or just square-free) factors, whose product is the element."""
+    constant, factors = _factors(element, fully=fully)
+    powers = []
+    for polynomial, exponent in factors:
+        sign, base = _oriented(polynomial, element.generators, domain)
+        constant *= sign ** abs(exponent)
+        powers.append(base**exponent)
+    return [constant, *powers]
+
+
+def terms_of(element: Fraction, domain: Domain) -> tuple[sp.Expr, ...]:
+    """The terms of the quotient, then those of the remainder over the denominator."""
+    generators = element.generators
+    quotient, remainder = divmod(element.numerator, element.denominator)
+    below = sp.Mul(*factored(generators.polynomial(element.denominator) ** -1, domain))
+    return (*_terms(quotient, generators), *(term * below for term in _terms(remainder, generators)))
+
+
+def present(element: Fraction, domain: Domain) -> sp.Expr:
+    """The shortest of: a sum over special functions, a product, and partial fractions."""
+    if not element:
+        return sp.S.Zero
+    if len(element) > _WORTH_POLISHING:
+        return sp.Mul(*factored(element, domain))
+    generators = element.generators
+    special = [at for at, meaning in generators.present_in(element.numerator) if not _is_plain(meaning)]
+    candidates = [_product(element, domain, nested=True)]
+    groups = _grouped(element.numerator, special, generators)
+    if 1 < len(groups) <= 12:
+        parts = (generators.ratio(group, element.denominator) for group in groups)
+        candidates.insert(0, sp.Add(*(_product(part, domain) for part in parts)))
+    for left, right in _partial_fractions(element):
+        candidates.append(_product(left, domain) + _product(right, domain))
+    return min(candidates, key=size) if len(candidates) > 1 else candidates[0]
+
+
+def size(expression: sp.Basic) -> int:
+    """Roughly the number of signs that it takes to write the expression."""
+    if expression.is_Atom:
+        return 0 if expression is sp.S.NegativeOne else 1
+    return (not expression.is_Mul) + sum(map(size, expression.args))
+
+
+def _is_plain(meaning: sp.Expr) -> bool:
+    base, exponent = meaning.as_base_exp()
+    return bool(base.is_Symbol and exponent.is_Rational)
+
+
+def _grouped(polynomial: Polynomial, positions: list[int], generators: Generators) -> list[Polynomial]:
+    """The polynomial's terms, gathered by their powers of the generators at `positions`."""
+    groups = defaultdict(dict)
+    for powers, coefficient in polynomial.terms():
+        groups[tuple(powers[at] for at in positions)][powers] = coefficient
+    return [generators.context.from_dict(group) for group in groups.values()]
+
+
+def _partial_fractions(element: Fraction) -> Iterator[tuple[Fraction, Fraction]]:
+    """Ways to write the element as c/f + rest, for a monomial c and a factor f of its denominator."""
+    top, bottom = element.numerator, element.denominator
+    if top.is_constant() or bottom.is_constant():
+        return
+    content = top.term_content()
+    for base, exponent in bottom.factor()[1]:
+        factor = base**exponent
+        residue, unit = (top / content) % factor, (bottom / factor) % factor
+        share = residue.leading_coefficient() / unit.leading_coefficient()
+        if residue == unit * share:
+            part = element.generators.ratio(content * share, factor)
+            yield part, element - part
+
+
+def _product(element: Fraction, domain: Domain, *, nested: bool = False) -> sp.Expr:
+    constant, factors = _factors(element)
+    powers: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for polynomial, exponent in _paired(factors):
+        sign, factor = _oriented(polynomial, element.generators, domain)
+        if nested and len(polynomial) > 3 and polynomial.total_degree() > 1:
+            factor = min(factor, _nested(polynomial * sign, element.generators, domain), key=size)
+        constant *= sign ** abs(exponent)
+        for flipped in (1, -1):
+            if (square := _pythagorean(flipped * factor)) is not None:
+                factor, constant = square, constant * flipped ** abs(exponent)
+                break
+        base, inner = factor.as_base_exp()
+        powers[base] += inner * exponent
+    rest = sp.Mul(*(base**exponent for base, exponent in powers.items()))
+    # SymPy would multiply a number into a lone sum.
+    spread = constant * rest
+    return sp.Mul(constant, rest, evaluate=False) if rest.is_Add and size(spread) > size(rest) + 2 else spread
+
+
+def _paired(factors: list[tuple[Polynomial, int]]) -> list[tuple[Polynomial, int]]:
+    """(1 - r)(1 + r) back as 1 - r²."""
+    for (f, m), (g, n) in combinations(factors, 2):
+        if m == n and len(f) > 1 and len(g) > 1 and len(f * g) == 2:
+            return _paired([*(other for other in factors if other[0] != f and other[0] != g), (f * g, m)])
+    return factors
+
+
+def _pythagorean(total: sp.Expr) -> sp.Expr | None:
+    if total.is_Add and len(total.args) == 2:
+        for sine in total.atoms(sp.sin, sp.sinh):
+            circular = isinstance(sine, sp.sin)
+            if total == 1 + (-1 if circular else 1) * sine**2:
+                return (sp.cos if circular else sp.cosh)(*sine.args) ** 2
+    return None
+
+
+def _nested(polynomial: Polynomial, generators: Generators, domain: Domain) -> sp.Expr:
+    """The terms with one generator plus those without, for the generator that makes both factor best."""
+
+    def parts(position: int) -> tuple[Polynomial, Polynomial]:
+        without = polynomial % generators.context.gen(position)
+        return polynomial - without, without
+
+    def length(split: tuple[Polynomial, Polynomial]) -> int:
+        return sum(
+            1 + sum(map(bool, m)) for part in split for factor, _ in part.factor()[1] for m in factor.monoms()
+        )
+
+    # Generators are numbered as they are met, so ties go by what they stand for.
+    ordered = sorted(generators.present_in(polynomial), key=lambda used: sp.default_sort_key(used[1]))
+    best = min((parts(position) for position, _ in ordered), key=length)
+    return sp.Add(*(_product(generators.polynomial(part), domain, nested=True) for part in best))

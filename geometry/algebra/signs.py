@@ -1,0 +1,175 @@
+"""The signs that an expression can take on a domain. Answers are safe: a sign left out never occurs."""
+
+from functools import lru_cache
+from itertools import product
+
+import sympy as sp
+
+from .domain import Domain, Range
+
+Signs = frozenset[int]
+POSITIVE, NEGATIVE, ZERO, ANY = frozenset({1}), frozenset({-1}), frozenset({0}), frozenset({-1, 0, 1})
+
+_ODD_INCREASING = (
+    sp.sinh,
+    sp.tanh,
+    sp.atan,
+    sp.asin,
+    sp.asinh,
+    sp.atanh,
+    sp.erf,
+    sp.erfi,
+    sp.erfinv,
+    sp.sign,
+)
+_ALWAYS_POSITIVE = (sp.exp, sp.cosh, sp.sech, sp.erfc)
+_POSITIVE_WITH_LAST_ARGUMENT = (sp.gamma, sp.besselk, sp.uppergamma, sp.lowergamma, sp.expint)
+_SEARCH_DEPTH = 12
+
+
+def is_positive(expression: sp.Expr, domain: Domain) -> bool:
+    """True if the expression is known to be positive on the whole domain."""
+    return signs(expression, domain) == POSITIVE
+
+
+def sign_of(expression: sp.Expr, domain: Domain) -> int | None:
+    """+1 or -1 if the expression never takes the other sign (it may touch zero), else None."""
+    nonzero = signs(expression, domain) - ZERO
+    return next(iter(nonzero)) if len(nonzero) == 1 else None
+
+
+@lru_cache(maxsize=1 << 16)
+def signs(expression: sp.Expr, domain: Domain, budget: int = _SEARCH_DEPTH) -> Signs:
+    """A set that holds every sign of the expression on the domain.
+
+    >>> from fisherlab.geometry.algebra.domain import HALF_LINE, UNIT_INTERVAL
+    >>> u, a = sp.symbols("u a")
+    >>> set(signs(1 - u**a, Domain(((u, UNIT_INTERVAL), (a, HALF_LINE)))))
+    {1}
+    """
+    if expression.is_extended_positive:
+        return POSITIVE
+    if expression.is_extended_negative:
+        return NEGATIVE
+    if expression is sp.S.Zero:
+        return ZERO
+
+    def of(part: sp.Expr) -> Signs:
+        return signs(part, domain, budget)
+
+    match expression:
+        case sp.Mul():
+            found = POSITIVE
+            for factor in expression.args:
+                found = _times(found, of(factor))
+            return found
+        case sp.Pow(base=base, exp=exponent):
+            found = of(base) - ZERO if exponent.is_negative else of(base)
+            if exponent.is_even:
+                return _times(found, found) - NEGATIVE
+            if exponent.is_odd or -1 not in found:
+                return found
+            return ANY if exponent.is_integer else found - NEGATIVE | POSITIVE
+        case sp.Add():
+            found = _plus(*map(of, expression.args))
+            return found if found != ANY or budget == 0 else _compare(expression, domain, budget - 1)
+        case sp.Symbol() if expression in domain.ranges and budget:
+            return _along(expression, expression, domain.ranges[expression], domain, budget - 1)
+        case sp.log():
+            return of(expression.args[0] - 1)
+        case sp.Abs():
+            return of(expression.args[0] ** 2)
+        case sp.besseli() if of(expression.args[0] + 1) == POSITIVE:
+            return POSITIVE if expression.args[0] == 0 or of(expression.args[1]) == POSITIVE else ANY
+        case sp.sin() | sp.cos():
+            angle = expression.args[0] + (sp.pi / 2 if isinstance(expression, sp.cos) else 0)
+            return POSITIVE if of(angle) == of(sp.pi - angle) == POSITIVE else ANY
+    if isinstance(expression, _ALWAYS_POSITIVE):
+        return POSITIVE
+    if isinstance(expression, _ODD_INCREASING):
+        return of(expression.args[0])
+    if isinstance(expression, _POSITIVE_WITH_LAST_ARGUMENT) and of(expression.args[-1]) == POSITIVE:
+        return POSITIVE
+    return ANY
+
+
+def _times(left: Signs, right: Signs) -> Signs:
+    return frozenset(a * b for a, b in product(left, right))
+
+
+def _plus(*terms: Signs) -> Signs:
+    found = frozenset().union(*terms)
+    if found >= {-1, 1}:
+        return ANY
+    return found if all(0 in term for term in terms) else found - ZERO
+
+
+def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
+    """The signs of a sum whose terms differ in sign."""
+    for wave in sorted(total.atoms(sp.sin, sp.cos, sp.tanh, sp.erf), key=sp.default_sort_key)[:1]:
+        height = sp.Dummy(real=True)
+        span = Range(sp.S.NegativeOne, sp.S.One, closed=(isinstance(wave, sp.sin | sp.cos),) * 2)
+        return signs(total.xreplace({wave: height}), domain.extended(height, span), budget)
+    for symbol, span in reversed(domain.entries):
+        if total.has(symbol):
+            found = _along(total, symbol, span, domain, budget)
+            if found != ANY:
+                return found
+            break
+    if len(total.args) == 2:
+        for larger, smaller in (total.args, total.args[::-1]):
+            curved = total.has(sp.exp) or any(not p.exp.is_Integer for p in total.atoms(sp.Pow))
+            if curved and is_positive(larger, domain) and is_positive(-smaller, domain):
+                ratio = _logarithm(larger, domain) - _logarithm(-smaller, domain)
+                return signs(sp.factor_terms(ratio), domain, budget // 2)
+    return _as_positive_polynomial(total, domain)
+
+
+def _logarithm(positive: sp.Expr, domain: Domain) -> sp.Expr:
+    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(positive)]
+    if all(is_positive(base, domain) for base, _ in powers):
+        return sp.Add(*(exponent * sp.log(base) for base, exponent in powers))
+    return sp.log(positive)
+
+
+def _along(expression: sp.Expr, symbol: sp.Symbol, span: Range, domain: Domain, budget: int) -> Signs:
+    """The signs of an expression that is linear in `symbol`, from those at the ends of its range."""
+    if span.periodic or not expression.is_polynomial(symbol):
+        return ANY
+    slope = expression.diff(symbol)
+    if slope.has(symbol):
+        return ANY
+    # Removing one symbol of a chain such as a simplex always makes progress, so it is free.
+    budget += slope.is_number
+    at_ends = []
+    for end, outward in ((span.low, -1), (span.high, 1)):
+        limit = outward * slope if end.is_infinite else expression.xreplace({symbol: end})
+        if len(end.free_symbols) and not slope.is_number and limit.is_rational_function():
+            limit = sp.factor(limit) if sp.count_ops(limit) < 300 else limit
+        at_ends.append(signs(limit, domain, budget))
+    if span.low.is_infinite and span.high.is_infinite:
+        return ANY
+    reached = [found for found, closed in zip(at_ends, span.closed, strict=True) if closed]
+    return _plus(*at_ends).union(*reached)
+
+
+def _as_positive_polynomial(total: sp.Expr, domain: Domain) -> Signs:
+    """Map each range onto (0, oo) and look at the coefficients of what results."""
+    symbols = total.free_symbols
+    small = len(symbols) <= 4 and sp.count_ops(total) <= 30
+    if not small or not total.is_rational_function() or any(abs(p.exp) > 12 for p in total.atoms(sp.Pow)):
+        return ANY
+    for symbol, span in reversed(domain.entries):
+        if total.has(symbol) and not span.periodic and (span.low.is_finite or span.high.is_finite):
+            t = sp.Dummy(nonnegative=True) if any(span.closed) else sp.Dummy(positive=True)
+            if span.low.is_finite and span.high.is_finite:
+                s = sp.Dummy(**t.assumptions0)
+                place = (span.low * s + span.high * t) / (s + t)
+            else:
+                place = span.low + t if span.low.is_finite else span.high - t
+            total = total.xreplace({symbol: place})
+    found = POSITIVE
+    for part in total.as_numer_denom():
+        coefficient, factors = sp.factor_list(part) if part.free_symbols else (part, [])
+        found = _times(found, signs(sp.Mul(coefficient, *(f**n for f, n in factors)), Domain(), 0))
+    return found

@@ -1,0 +1,13 @@
+"""The errors that fisherlab raises on purpose. Each message names the cause and the fix."""
+
+
+class FisherlabError(Exception):
+    """The base of all deliberate errors."""
+
+
+class InputError(FisherlabError, ValueError):
+    """The input cannot be used as given."""
+
+
+class AccuracyError(FisherlabError, ArithmeticError):
+    """A number could not be computed to the promised accuracy, so none is returned."""

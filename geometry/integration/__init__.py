@@ -1,0 +1,1 @@
+"""Closed forms for integrals and sums against a density."""

@@ -1,0 +1,255 @@
+"""Double-exponential quadrature in ball arithmetic, at one point: the judge of the closed forms."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from ..algebra.balls import PRECISIONS, ball_operation, precision
+from ..algebra.calculus import REMAINDERS
+from ..algebra.domain import Range
+from ..algebra.inversion import landmarks
+from ..algebra.tape import Operation, Tape, operands
+
+# Σ_{k≥N} f(k) - ∫_{N-½}^∞ f is a series in the central differences δ, δ³, δ⁵, δ⁷ of f at N - ½.
+EULER_MACLAURIN = (1 / 24, -17 / 5760, 367 / 967680, -27859 / 464486400)
+SUMMED_HEAD = 128
+
+TOLERANCE = 1e-11
+_COARSE_STEP = 0.5
+_HALVINGS = 7
+_REACH = 13  # coarse steps, which come within 1e-450 of an end
+_NEGLIGIBLE = 1e-18
+
+Row = list[float]
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+    size: float  # the integral of the absolute value
+
+    @property
+    def converged(self) -> bool:
+        return self.error <= TOLERANCE * self.size < math.inf
+
+
+class Node(NamedTuple):
+    """A place given as an offset from a cut, so that it may lie closer to it than any float."""
+
+    cut: int | None
+    offset: arb
+
+
+def difference_weights(order: int) -> list[int]:
+    """The weights of the central difference of odd order up to 7, on eight consecutive terms."""
+    margin = [0] * ((7 - order) // 2)
+    return [*margin, *((-1) ** (order - i) * math.comb(order, i) for i in range(order + 1)), *margin]
+
+
+def with_remainders(node: sp.Basic) -> Operation | None:
+    """The tape backend for balls that also evaluates integrals and sums."""
+    if not isinstance(node, REMAINDERS):
+        return ball_operation(node)
+    *inner, (variable, low, high) = node.limits
+    integrand = node.func(node.function, *inner) if inner else node.function
+    rule = Quadrature(
+        [integrand], variable, Range(low, high, integer=isinstance(node, sp.Sum)), operands(node)
+    )
+
+    def operation(*values: arb) -> arb:
+        (estimate,) = rule.at(values)
+        return arb(estimate.value) if estimate.converged else arb.nan()
+
+    return operation
+
+
+class Quadrature:
+    """Integrates or sums formulas on shared nodes. The first is the density, whose peak the nodes follow."""
+
+    def __init__(
+        self, integrands: Sequence[sp.Expr], variable: sp.Symbol, span: Range, symbols: Sequence[sp.Basic]
+    ) -> None:
+        self.span, self.count = span, len(integrands)
+        cuts = [span.low, span.high, *(span.points or landmarks(sp.Tuple(*integrands), variable))]
+        self.cuts = Tape(cuts, symbols, with_remainders)
+        self.integrands = Tape(integrands, symbols, with_remainders, [variable])
+
+    def at(self, values: Sequence[arb]) -> list[Estimate]:
+        with precision(PRECISIONS[0]):
+            run = _Run(self, values)
+            parts = run.summed() if self.span.discrete else run.integrated(Node(0, arb(0)), Node(1, arb(0)))
+        return [
+            Estimate(*map(sum, zip(*(part[i] for part in parts), strict=True))) for i in range(self.count)
+        ]
+
+
+class _Run:
+    """One quadrature at one point."""
+
+    def __init__(self, rule: Quadrature, values: Sequence[arb]) -> None:
+        self._rule = rule
+        self._bound = cache(lambda _: (rule.cuts(*values), rule.integrands.bind(*values)))
+        self._cuts: list[arb] = self._bound(PRECISIONS[0])[0]
+        self._peaks = [1e-300] * rule.count
+
+    def _place(self, node: Node) -> arb:
+        return node.offset if node.cut is None else self._cuts[node.cut] + node.offset
+
+    def _terms(self, node: Node, stretch: arb) -> Row:
+        """The integrands times `stretch`, at whatever precision makes them sharp."""
+        row: Row = []
+        for bits in PRECISIONS:
+            with precision(bits):
+                cuts, integrands = self._bound(bits)
+                balls = integrands(node.offset if node.cut is None else cuts[node.cut] + node.offset)
+                balls = [ball * stretch for ball in balls] if balls[0] != 0 or len(balls) == 1 else balls
+            if balls[0].is_zero():
+                return [0.0] * len(balls)
+            row = [
+                value
+                if float(ball.rad()) <= 1e-16 * max(abs(value := float(ball)), peak, 1e-40)
+                else math.nan
+                for ball, peak in zip(balls, self._peaks, strict=True)
+            ]
+            if not any(map(math.isnan, row)):
+                break
+        self._peaks = [max(peak, abs(value)) for peak, value in zip(self._peaks, row, strict=True)]
+        return row
+
+    def summed(self) -> list[list[Estimate]]:
+        """Long sums are their first and last terms, and an integral for what lies between."""
+        low, high = (float(end) for end in self._cuts[:2])
+
+        def terms(start: float, step: int, count: int) -> list[Row]:
+            return [self._terms(Node(None, arb(start + step * i)), arb(1)) for i in range(count)]
+
+        if self._rule.span.points:
+            return [_exactly([self._terms(Node(i, arb(0)), arb(1)) for i in range(2, len(self._cuts))])]
+        if high - low < 4 * SUMMED_HEAD:
+            return [_exactly(terms(low, 1, max(int(high - low) + 1, 1)))]
+        starts = [(end, step) for end, step in ((low, 1), (high, -1)) if math.isfinite(end)] or [
+            (0, 1),
+            (-1, -1),
+        ]
+        parts, edges = [], {}
+        for start, step in starts:
+            rows = terms(start, step, SUMMED_HEAD + 4)
+            parts += [_exactly(rows[:SUMMED_HEAD]), _end_correction(rows[-8:])]
+            edges[step] = Node(None, arb(start + step * (SUMMED_HEAD - 0.5)))
+        first, last = Node(0, arb(0)), Node(1, arb(0))
+        if math.isinf(low) and math.isinf(high):
+            return parts + self.integrated(first, edges[-1]) + self.integrated(edges[1], last)
+        return parts + self.integrated(edges.get(1, first), edges.get(-1, last))
+
+    def integrated(self, start: Node, stop: Node) -> list[list[Estimate]]:
+        low, high = float(self._place(start)), float(self._place(stop))
+        inside = {float(cut): Node(i, arb(0)) for i, cut in enumerate(self._cuts) if low < float(cut) < high}
+        if not inside and math.isinf(low) and math.isinf(high):
+            inside[0] = Node(None, arb(0))
+        nodes = [start, *(inside[place] for place in sorted(inside)), stop]
+        parts = []
+        for left, right in pairwise(nodes):
+            peak = self._narrow_peak(self._path(left, right))
+            for ends in pairwise((left, peak, right) if peak else (left, right)):
+                parts.append(self._trapezoid(self._path(*ends)))
+        return parts
+
+    def _path(self, left: Node, right: Node) -> Callable[[float], tuple[Node, arb]]:
+        """t ↦ (x, dx/dt), which crowds the nodes toward both ends at a double-exponential rate."""
+        length = self._place(right) - self._place(left)
+
+        def path(t: float) -> tuple[Node, arb]:
+            growth, speed = (arb(t).sinh() * 1.5).exp().mid(), 1.5 * math.cosh(t)
+            if not length.is_finite():
+                end, sign = (left, 1) if self._place(left).is_finite() else (right, -1)
+                gap, stretch = growth, growth * speed
+            else:
+                end, sign, near = (left, 1, growth) if t < 0 else (right, -1, 1 / growth)
+                gap, stretch = length * near / (1 + near), length * near / (1 + near) ** 2 * speed
+            with precision(PRECISIONS[-1]):
+                return Node(end.cut, end.offset + sign * gap.mid()), stretch.mid()
+
+        return path
+
+    def _narrow_peak(self, path: Callable[[float], tuple[Node, arb]]) -> Node | None:
+        """The density's peak, if it is too narrow for the coarse nodes to see."""
+        integrands = self._bound(PRECISIONS[0])[1]
+
+        @cache
+        def height(t: float) -> float:
+            node, stretch = path(t)
+            logarithm = float(abs(integrands(self._place(node))[0] * stretch).mid().log())
+            return -math.inf if math.isnan(logarithm) else logarithm
+
+        step = _COARSE_STEP
+        best = max((step * i for i in range(-7, 8)), key=height)
+        while step > 1e-13 and height(best) - max(height(best - step), height(best + step)) > 6:
+            step /= 2
+            best = max((best, best - step, best + step), key=height)
+        while step > 1e-13 and math.inf > height(best) - min(height(best - step), height(best + step)) > 200:
+            step /= 2
+            best = max((best, best - step, best + step), key=height)
+        return path(best)[0] if step < _COARSE_STEP / 8 else None
+
+    def _trapezoid(self, path: Callable[[float], tuple[Node, arb]]) -> list[Estimate]:
+        step = _COARSE_STEP
+        rows = {0: self._terms(*path(0))}
+        unbounded = [False] * self._rule.count
+        for direction in (-1, 1):
+            for index in range(direction, direction * (_REACH + 1), direction):
+                rows[index] = self._terms(*path(index * step))
+                # Toward a cut the density may rise only very late, so go most of the way in any case.
+                if not any(self._matters(rows[index])) and (abs(index) > 6 or rows[index][0] != 0):
+                    if abs(rows[index][0]) <= abs(rows[index - direction][0]):
+                        break
+            else:
+                unbounded = [
+                    a or b for a, b in zip(unbounded, self._matters(rows[direction * _REACH]), strict=True)
+                ]
+        alive = [index for index, row in rows.items() if any(self._matters(row))] or [0]
+        first, last = (max(min(alive) - 1, -_REACH)) * step, min(max(alive) + 1, _REACH) * step
+        columns = [list(column) for column in zip(*rows.values(), strict=True)]
+        estimates = [Estimate(step * sum(column), math.inf, 0) for column in columns]
+        for halving in range(_HALVINGS):
+            for i in range(round((last - first) / step)):
+                for column, term in zip(columns, self._terms(*path(first + (i + 0.5) * step)), strict=True):
+                    column.append(term)
+            step /= 2
+            estimates = [
+                Estimate(
+                    value := step * sum(column),
+                    math.inf if lost else abs(value - old.value),
+                    step * sum(map(abs, column)),
+                )
+                for column, old, lost in zip(columns, estimates, unbounded, strict=True)
+            ]
+            settled = (
+                not e.error < math.inf or e.error <= TOLERANCE / 4 * max(e.size, 1e-3 * peak)
+                for e, peak in zip(estimates, self._peaks, strict=True)
+            )
+            if halving and all(settled):
+                break
+        return estimates
+
+    def _matters(self, row: Row) -> list[bool]:
+        return [not abs(term) < _NEGLIGIBLE * peak for term, peak in zip(row, self._peaks, strict=True)]
+
+
+def _exactly(rows: list[Row]) -> list[Estimate]:
+    return [Estimate(sum(column), 0, sum(map(abs, column))) for column in zip(*rows, strict=True)]
+
+
+def _end_correction(rows: list[Row]) -> list[Estimate]:
+    estimates = []
+    for column in zip(*rows, strict=True):
+        series = [
+            coefficient * sum(w * term for w, term in zip(difference_weights(2 * i + 1), column, strict=True))
+            for i, coefficient in enumerate(EULER_MACLAURIN)
+        ]
+        estimates.append(Estimate(sum(series), abs(series[-1]), 0))
+    return estimates

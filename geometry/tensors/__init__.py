@@ -1,0 +1,1 @@
+"""Metrics, connections and forms in coordinates."""

@@ -1,0 +1,92 @@
+"""What families, metrics and connections share: coordinates, constants and the reading of formulas in them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from ..algebra.balls import evaluate
+from ..algebra.domain import Domain, describe
+from ..errors import InputError
+from ..reading.formulas import Formula, Names, read_array, read_formula
+from ..reading.names import spelling
+from ..reading.ranges import Declarations, declare, names_in
+
+Vector = str | Sequence[Formula] | Mapping[Any, Formula] | sp.MatrixBase
+
+
+class Space:
+    """Coordinates with their ranges, and constants: symbols that are not coordinates."""
+
+    def __init__(
+        self, parameters: Declarations | Domain, constants: Declarations | Domain | None = None
+    ) -> None:
+        self.constants = declare(constants)
+        self.parameters = declare(parameters, self.constants)
+        self.domain = self.constants + self.parameters
+        self.coordinates: tuple[sp.Symbol, ...] = self.parameters.symbols
+        if not self.coordinates:
+            raise InputError('There are no parameters; declare at least one, as in {"k": "(0, oo)"}.')
+        for symbol, span in self.parameters.entries:
+            if span.discrete:
+                raise InputError(
+                    f"The parameter {symbol} is discrete, so it is no coordinate; make it a constant."
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_cached")}
+
+    @property
+    def dimension(self) -> int:
+        return len(self.coordinates)
+
+    @property
+    def scope(self) -> Domain:
+        """Every symbol that a formula on this space may hold."""
+        return self.domain
+
+    @cached_property
+    def names(self) -> Names:
+        return names_in(self.scope)
+
+    def latex(self) -> str:
+        """LaTeX, without dollar signs."""
+        raise NotImplementedError
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {self.latex()}$"
+
+    def by_coordinate(self, formulas: Mapping[Any, Formula], names: Names) -> dict[sp.Symbol, sp.Expr]:
+        """A mapping from names of coordinates or constants to formulas, read."""
+        if not isinstance(formulas, Mapping):
+            raise InputError(f'Give a dict from name to formula, such as {{"{self.coordinates[0]}": "..."}}.')
+        symbols = {spelling(symbol.name): symbol for symbol in self.domain.symbols}
+        for key in formulas:
+            if spelling(str(key)) not in symbols:
+                raise InputError(f"'{key}' is not a coordinate; use {', '.join(map(str, self.coordinates))}.")
+        return {symbols[spelling(str(key))]: read_formula(value, names) for key, value in formulas.items()}
+
+    def vector(self, components: Vector) -> list[sp.Expr]:
+        """A vector field or covector, from components in order, or by name with zeros left out."""
+        if isinstance(components, Mapping):
+            given = self.by_coordinate(components, self.names)
+            return [given.get(symbol, sp.S.Zero) for symbol in self.coordinates]
+        flat = list(components) if isinstance(components, sp.MatrixBase) else components
+        return list(read_array(flat, self.names, 1, self.dimension))
+
+    def require_inside(self, images: Mapping[sp.Symbol, sp.Expr], source: Domain) -> None:
+        """Refuse a map from `source` that leaves the ranges at some sampled point."""
+        for symbol, image in images.items():
+            span = self.domain.ranges[symbol]
+            gaps = [(image - span.low.xreplace(images)), (span.high.xreplace(images) - image)]
+            for point in source.samples(0 if span.periodic else 8):
+                value, *room = evaluate([image, *gaps], point)
+                # A gap that underflows to zero is no fault, unless it is exactly zero.
+                ends = zip(room, gaps, span.closed, strict=True)
+                if not all(space >= 0 and (closed or gap != 0) for space, gap, closed in ends):
+                    place = describe(point, image.free_symbols)
+                    raise InputError(
+                        f"{symbol} = {value:.6g}{f' at {place}' * bool(place)} is outside its range {span}; "
+                        "correct the formula or narrow the ranges."
+                    )

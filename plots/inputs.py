@@ -1,0 +1,40 @@
+"""Figures of single inputs."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+_MOST_BARS = 12
+
+
+def _as_image(array: NDArray) -> NDArray | None:
+    """(height, width, channels) for a grey or colour image in either layout; None for other data."""
+    array = array.squeeze()
+    if array.ndim == 2 and min(array.shape) > 4:
+        return array[..., None]
+    if array.ndim == 3 and 3 in (array.shape[0], array.shape[2]):
+        return np.moveaxis(array, 0, 2) if array.shape[0] == 3 else array
+    return None
+
+
+def input_and_direction(x: ArrayLike, direction: ArrayLike) -> Figure:
+    """An image beside a direction in its space; for other data, the direction's largest components."""
+    figure = Figure(figsize=(3, 1.5), layout="constrained")
+    direction = np.asarray(direction, float)
+    image, change = _as_image(np.asarray(x, float)), _as_image(direction)
+    if image is None or change is None:
+        largest = np.sort(np.argsort(-abs(direction.ravel()))[:_MOST_BARS])
+        axes = figure.subplots()
+        axes.bar(largest.astype(str), direction.ravel()[largest])
+        axes.tick_params(labelsize=6)
+        axes.set_xlabel("feature", fontsize=7)
+        return figure
+    left, right = figure.subplots(1, 2)
+    left.imshow((image - image.min()) / (np.ptp(image) or 1), cmap="gray_r", interpolation="nearest")
+    strongest = np.take_along_axis(change, abs(change).argmax(axis=2, keepdims=True), axis=2)
+    right.imshow(
+        strongest, cmap="RdBu_r", vmin=-abs(change).max(), vmax=abs(change).max(), interpolation="nearest"
+    )
+    for axes in (left, right):
+        axes.set(xticks=[], yticks=[])
+    return figure
