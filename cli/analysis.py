@@ -97,7 +97,6 @@ def as_text(summary: dict[str, Any]) -> str:
     if summary.get("indicators"):
         lines.append("AUROC for picking out the misclassified inputs (95% interval):")
         for name, score in summary["indicators"].items():
-            lines.append(
-                f"  {name:<18} {score['auroc']:.2f} ({score['interval'][0]:.2f} to {score['interval'][1]:.2f})"
-            )
+            low, high = score["interval"]
+            lines.append(f"  {name:<18} {score['auroc']:.2f} ({low:.2f} to {high:.2f})")
     return "\n".join([*lines, f"Table:  {summary['table']}", f"Report: {summary['report']}"])

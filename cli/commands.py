@@ -113,7 +113,7 @@ def main() -> None:
             raise
         cause = (
             f"{error.filename}: {error.strerror}; check the path."
-            if getattr(error, "filename", None)
+            if isinstance(error, OSError) and error.filename
             else str(error)
         )
         typer.echo(f"error: {' '.join(cause.split())}", err=True)

@@ -63,8 +63,8 @@ def run(out: Path, epochs: int, say: Callable[[str], Any]) -> dict[str, Any]:
         say(f"{name}\n{text}\nCross-check {verdict}.\n")
 
     say(f"Training a CNN on {len(images) - _HELD_OUT:,} MNIST digits for {epochs} epoch(s).")
-    training = (torch.from_numpy(array[_HELD_OUT:]) for array in (images, labels))
-    model = digits.train(*training, epochs, shown(range(epochs), "Training"))
+    pixels, targets = (torch.from_numpy(array[_HELD_OUT:]) for array in (images, labels))
+    model = digits.train(pixels, targets, epochs, lambda steps: shown(steps, "Training"))
     source, weights, data, classes = (out / name for name in _FILES)
     source.write_text("from fisherlab.cli.digits import build\n", encoding="utf-8")
     save_file(model.state_dict(), weights)

@@ -1,6 +1,6 @@
 """The network of section 4 of "Pullback Bundles and the Geometry of Learning", and how it is trained."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ class _Centred(nn.Module):
 
 
 def train(
-    images: Tensor, labels: Tensor, epochs: int, progress: Iterable[int] | None = None
+    images: Tensor, labels: Tensor, epochs: int, progress: Callable[[range], Iterable[int]] = iter
 ) -> nn.Sequential:
     """Train with centred sigmoids, then fold the centring into the biases, which changes no output."""
     with torch.random.fork_rng(devices=[]):
@@ -37,7 +37,7 @@ def train(
         centred = nn.Sequential(*(_Centred() if isinstance(layer, nn.Sigmoid) else layer for layer in model))
         optimiser = torch.optim.Adam(model.parameters(), fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, epochs * -(-len(images) // _BATCH))
-        for _ in progress or range(epochs):
+        for _ in progress(range(epochs)):
             for rows in torch.randperm(len(images)).split(_BATCH):
                 optimiser.zero_grad()
                 nn.functional.cross_entropy(centred(_jittered(images[rows])), labels[rows]).backward()
@@ -45,7 +45,7 @@ def train(
                 schedule.step()
     with torch.no_grad():
         for layer in weighted[1:]:
-            layer.bias -= layer.weight.flatten(1).sum(dim=1) / 2
+            layer.get_parameter("bias").sub_(layer.weight.flatten(1).sum(dim=1) / 2)
     return model.eval()
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import sympy as sp
@@ -31,7 +32,7 @@ def _listed(build: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _size(value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"The size is {value!r}; give a whole number from {least} to {most:,}.")
     return int(value)
 
@@ -41,20 +42,36 @@ def _trials(n: int | str) -> tuple[str, dict[str, str]]:
     return (n, {n: "{1, 2, ...}"}) if isinstance(n, str) else (str(_size(n, 1, 10**9)), {})
 
 
-# fmt: off
 normal = _entry("normal", "exp(-(x-mu)^2/(2sigma^2))/(sigma sqrt(2pi))", _R, mu=_R, sigma=_POSITIVE)
-lognormal = _entry("lognormal", "exp(-(ln(x)-mu)^2/(2sigma^2))/(x sigma sqrt(2pi))", _POSITIVE, mu=_R, sigma=_POSITIVE)
+lognormal = _entry(
+    "lognormal", "exp(-(ln(x)-mu)^2/(2sigma^2))/(x sigma sqrt(2pi))", _POSITIVE, mu=_R, sigma=_POSITIVE
+)
 half_normal = _entry("half_normal", "sqrt(2/pi) exp(-x^2/(2sigma^2))/sigma", _POSITIVE, sigma=_POSITIVE)
 exponential = _entry("exponential", "r exp(-r x)", _POSITIVE, r=_POSITIVE)
 gamma = _entry("gamma", "x^(k-1) exp(-x/theta)/(gamma(k) theta^k)", _POSITIVE, k=_POSITIVE, theta=_POSITIVE)
-inverse_gamma = _entry("inverse_gamma", "b^a x^(-a-1) exp(-b/x)/gamma(a)", _POSITIVE, a=_POSITIVE, b=_POSITIVE)
+inverse_gamma = _entry(
+    "inverse_gamma", "b^a x^(-a-1) exp(-b/x)/gamma(a)", _POSITIVE, a=_POSITIVE, b=_POSITIVE
+)
 chi_squared = _entry("chi_squared", "x^(k/2-1) exp(-x/2)/(2^(k/2) gamma(k/2))", _POSITIVE, k=_POSITIVE)
 nakagami = _entry("nakagami", "2(m/w)^m x^(2m-1) exp(-m x^2/w)/gamma(m)", _POSITIVE, m=_POSITIVE, w=_POSITIVE)
 rayleigh = _entry("rayleigh", "x exp(-x^2/(2s^2))/s^2", _POSITIVE, s=_POSITIVE)
 weibull = _entry("weibull", "(k/s) (x/s)^(k-1) exp(-(x/s)^k)", _POSITIVE, k=_POSITIVE, s=_POSITIVE)
 frechet = _entry("frechet", "(a/s) (x/s)^(-1-a) exp(-(x/s)^(-a))", _POSITIVE, a=_POSITIVE, s=_POSITIVE)
-generalized_gamma = _entry("generalized_gamma", "p x^(d-1) exp(-(x/s)^p)/(s^d gamma(d/p))", _POSITIVE, s=_POSITIVE, d=_POSITIVE, p=_POSITIVE)
-inverse_gaussian = _entry("inverse_gaussian", "sqrt(lam/(2pi x^3)) exp(-lam (x-mu)^2/(2mu^2 x))", _POSITIVE, mu=_POSITIVE, lam=_POSITIVE)
+generalized_gamma = _entry(
+    "generalized_gamma",
+    "p x^(d-1) exp(-(x/s)^p)/(s^d gamma(d/p))",
+    _POSITIVE,
+    s=_POSITIVE,
+    d=_POSITIVE,
+    p=_POSITIVE,
+)
+inverse_gaussian = _entry(
+    "inverse_gaussian",
+    "sqrt(lam/(2pi x^3)) exp(-lam (x-mu)^2/(2mu^2 x))",
+    _POSITIVE,
+    mu=_POSITIVE,
+    lam=_POSITIVE,
+)
 lomax = _entry("lomax", "(a/s) (1+x/s)^(-a-1)", _POSITIVE, a=_POSITIVE, s=_POSITIVE)
 burr_xii = _entry("burr_xii", "c k x^(c-1) (1+x^c)^(-k-1)", _POSITIVE, c=_POSITIVE, k=_POSITIVE)
 beta_prime = _entry("beta_prime", "x^(a-1) (1+x)^(-a-b)/B(a, b)", _POSITIVE, a=_POSITIVE, b=_POSITIVE)
@@ -66,16 +83,35 @@ gumbel = _entry("gumbel", "exp(-(x-mu)/b - exp(-(x-mu)/b))/b", _R, mu=_R, b=_POS
 cauchy = _entry("cauchy", "1/(pi s (1+((x-mu)/s)^2))", _R, mu=_R, s=_POSITIVE)
 logistic = _entry("logistic", "exp(-(x-mu)/s)/(s (1+exp(-(x-mu)/s))^2)", _R, mu=_R, s=_POSITIVE)
 laplace = _entry("laplace", "exp(-|x-mu|/b)/(2b)", _R, mu=_R, b=_POSITIVE)
-student_t = _entry("student_t", "(1+((x-mu)/s)^2/nu)^(-(nu+1)/2)/(s sqrt(nu) B(nu/2, 1/2))", _R, mu=_R, s=_POSITIVE, nu=_POSITIVE)
-generalized_normal = _entry("generalized_normal", "b exp(-(|x-mu|/s)^b)/(2s gamma(1/b))", _R, mu=_R, s=_POSITIVE, b=_POSITIVE)
-skew_normal = _entry("skew_normal", "2exp(-((x-mu)/s)^2/2) Phi(a (x-mu)/s)/(s sqrt(2pi))", _R, mu=_R, s=_POSITIVE, a=_R)
-von_mises = _entry("von_mises", "exp(kappa cos(x-mu))/(2pi besseli(0, kappa))", "circle", mu="circle", kappa=_POSITIVE)
-wrapped_cauchy = _entry("wrapped_cauchy", "(1-rho^2)/(2pi (1+rho^2-2rho cos(x-mu)))", "circle", mu="circle", rho=_UNIT)
+student_t = _entry(
+    "student_t",
+    "(1+((x-mu)/s)^2/nu)^(-(nu+1)/2)/(s sqrt(nu) B(nu/2, 1/2))",
+    _R,
+    mu=_R,
+    s=_POSITIVE,
+    nu=_POSITIVE,
+)
+generalized_normal = _entry(
+    "generalized_normal", "b exp(-(|x-mu|/s)^b)/(2s gamma(1/b))", _R, mu=_R, s=_POSITIVE, b=_POSITIVE
+)
+skew_normal = _entry(
+    "skew_normal", "2exp(-((x-mu)/s)^2/2) Phi(a (x-mu)/s)/(s sqrt(2pi))", _R, mu=_R, s=_POSITIVE, a=_R
+)
+normal_mixture = _entry(
+    "normal_mixture", "(w exp(-(x-m)^2/2) + (1-w) exp(-(x+m)^2/2))/sqrt(2pi)", _R, w=_UNIT, m=_POSITIVE
+)
+von_mises = _entry(
+    "von_mises", "exp(kappa cos(x-mu))/(2pi besseli(0, kappa))", "circle", mu="circle", kappa=_POSITIVE
+)
+wrapped_cauchy = _entry(
+    "wrapped_cauchy", "(1-rho^2)/(2pi (1+rho^2-2rho cos(x-mu)))", "circle", mu="circle", rho=_UNIT
+)
 bernoulli = _entry("bernoulli", "p^x (1-p)^(1-x)", "{0, 1}", p=_UNIT)
 poisson = _entry("poisson", "r^x exp(-r)/x!", _COUNTS, r=_POSITIVE)
 geometric = _entry("geometric", "p (1-p)^(x-1)", "{1, 2, ...}", p=_UNIT)
-negative_binomial = _entry("negative_binomial", "gamma(x+r) p^r (1-p)^x/(gamma(r) x!)", _COUNTS, r=_POSITIVE, p=_UNIT)
-# fmt: on
+negative_binomial = _entry(
+    "negative_binomial", "gamma(x+r) p^r (1-p)^x/(gamma(r) x!)", _COUNTS, r=_POSITIVE, p=_UNIT
+)
 
 
 @_listed
@@ -122,7 +158,7 @@ def diagonal_normal(size: int) -> Family:
 
 @_listed
 def multivariate_normal(size: int, centered: bool = False) -> Family:
-    """In the means mu1, mu2, ... (unless `centered`), then the covariance's lower triangle s11, s21, s22, ..."""
+    """In the means mu1, mu2, ... (unless `centered`), then the covariances s11, s21, s22, s31, ..."""
     indices = range(1, _size(size, 1, 3) + 1)
     covariance = sp.Matrix(size, size, lambda i, j: sp.Symbol(f"s{max(i, j) + 1}{min(i, j) + 1}"))
     parameters: dict[str, Any] = {} if centered else {f"mu{i}": _R for i in indices}
@@ -147,7 +183,7 @@ def von_mises_fisher(n: int | str = "n") -> Family | VonMisesFisher:
     """On the unit sphere in Rⁿ, in kappa and mu's angles. A name for n gives a `VonMisesFisher`."""
     if isinstance(n, str | sp.Symbol):
         return VonMisesFisher(n)
-    if hasattr(n, "__index__") and n > 8:
+    if isinstance(n, Integral) and int(n) > 8:
         raise InputError(f"Angles are given up to n = 8; use VonMisesFisher({n}), which needs none.")
     alignment = " + ".join(f"mu{i}*x{i}" for i in range(1, _size(n, 2, 8) + 1))
     density = f"kappa^({n}/2-1) exp(kappa ({alignment}))/((2pi)^({n}/2) besseli({n}/2-1, kappa))"

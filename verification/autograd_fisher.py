@@ -41,7 +41,7 @@ class AutogradFisher:
         ]
 
     def __call__(self, inputs: Array) -> tuple[Array, Array]:
-        """The mass (points,) and metric (points, n, n) at rows of constants and coordinates; NaN if unresolved."""
+        """The mass and the metric at each row of constants and coordinates; NaN where unresolved."""
         with np.errstate(all="ignore"):
             mass, *entries = self.total(list(inputs.T), 0)
         size = len(self._law.coordinates)

@@ -39,7 +39,7 @@ def cross_check(family: Family, metric: Metric | None = None) -> Verdict:
     masses, matrices = zip(*(AutogradFisher(law)(inputs) for law in family.independent_laws), strict=True)
     resolved = (abs(np.array(masses) - 1) < _TOLERANCE).all(axis=0)
     compiled, errors = {}, []
-    for row, actual in zip(inputs[resolved], sum(matrices)[resolved], strict=True):
+    for row, actual in zip(inputs[resolved], np.sum(matrices, axis=0)[resolved], strict=True):
         constants = tuple(row[:fixed])
         if constants not in compiled:
             compiled[constants] = compile_metric(metric, dict(zip(symbols, constants, strict=False)))
@@ -51,8 +51,8 @@ def cross_check(family: Family, metric: Metric | None = None) -> Verdict:
         except AccuracyError:
             continue
         lengths = np.sqrt(np.diagonal(actual))
-        for claimed in claims:
-            error = abs(claimed - actual) / np.maximum(np.outer(lengths, lengths), 1e-20)
+        relative = abs(np.array(claims) - actual) / np.maximum(np.outer(lengths, lengths), 1e-20)
+        for claimed, error in zip(claims, relative, strict=True):
             if (error > _TOLERANCE).any():
                 i, j = np.unravel_index(np.nanargmax(error), error.shape)
                 entry = (str(family.coordinates[i]), str(family.coordinates[j]))
@@ -60,7 +60,7 @@ def cross_check(family: Family, metric: Metric | None = None) -> Verdict:
                 found = Counterexample(point, entry, float(claimed[i, j]), float(actual[i, j]))
                 return Verdict("refuted", str(found), found, float(error[i, j]))
         if np.isfinite(actual).all():
-            errors.append(float(error.max()))
+            errors.append(float(relative.max()))
     if 2 * len(errors) < len(inputs):
         return Verdict("undecided", f"quadrature converged at only {len(errors)} of {len(inputs)} points")
     reason = f"agrees with torch autograd and quadrature to {max(errors):.0e} at {len(errors)} points"

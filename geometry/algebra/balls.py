@@ -112,7 +112,10 @@ def _order_derivative(function: Operation, n: int) -> Operation:
 
 def _integer_power(n: int) -> Operation:
     # FLINT's own power is NaN for a ball that holds zero.
-    return lambda base: base**n if base != 0 or n < 0 else base * abs(base).upper() ** (n - 1)
+    def power(base: arb) -> arb:
+        return base**n if n < 0 or not base.contains(0) else base * base.abs_upper() ** (n - 1)
+
+    return power
 
 
 def ball_operation(node: sp.Basic) -> Operation | None:

@@ -37,7 +37,7 @@ class OrderDerivative(sp.Function):
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if not all(argument.is_number for argument in self.args):
             return None
-        function = getattr(mpmath, {"uppergamma": "gammainc"}.get(self.of.__name__, self.of.__name__))
+        function = mpmath.gammainc if self.of is sp.uppergamma else getattr(mpmath, self.of.__name__)
         n, order, z = (argument._to_mpmath(prec) for argument in self.args)
         with mpmath.workprec(prec):
             return sp.Float(mpmath.re(mpmath.diff(lambda nu: function(nu, z), order, int(n))), precision=prec)
@@ -164,13 +164,32 @@ def logarithm(positive: sp.Expr) -> sp.Expr:
 
 
 def substitute(expression: sp.Basic, replacements: Mapping[sp.Symbol, sp.Expr]) -> Any:
-    """Replace symbols all at once, without letting an integral capture one that shares its variable's name."""
+    """Replace symbols all at once, without letting an integral capture one named like its variable."""
     incoming = sp.Tuple(*replacements.values(), *replacements).free_symbols
     for remainder in expression.atoms(*REMAINDERS):
         if clashes := incoming & set(remainder.variables):
             renamed = remainder.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in clashes})
             expression = expression.xreplace({remainder: renamed})
     return expression.xreplace(replacements)
+
+
+def diverges(expression: sp.Basic) -> bool:
+    """True if the expression is infinite or NaN somewhere; an integral's infinite limits do not count."""
+    if isinstance(expression, REMAINDERS):
+        return diverges(expression.function)
+    return expression in (sp.oo, -sp.oo, sp.nan, sp.zoo) or any(map(diverges, expression.args))
+
+
+def as_erfc(total: sp.Expr) -> sp.Expr | None:
+    """c (1 ± erf z) or c (2 - erfc z) as one erfc, which does not cancel in the tail; None for other sums."""
+    for call in total.atoms(sp.erf, sp.erfc) if len(total.args) == 2 else ():
+        rest, term = total.as_independent(call, as_Add=True)
+        ratio = term / call / rest if rest != 0 else 0
+        if isinstance(call, sp.erf) and ratio in (1, -1):
+            return rest * sp.erfc(-ratio * call.args[0], evaluate=False)
+        if isinstance(call, sp.erfc) and ratio == -sp.S.Half:
+            return rest / 2 * sp.erfc(-call.args[0], evaluate=False)
+    return None
 
 
 def as_gammas(call: sp.Expr) -> sp.Expr:
@@ -202,8 +221,8 @@ def _require_fixed_kinks(remainder: sp.Expr, symbol: sp.Symbol) -> None:
         for edge in (*ends, *kinks(remainder.function, variable)):
             if edge.has(symbol) and sp.factor_terms(edge).as_independent(variable)[1].has(symbol):
                 raise InputError(
-                    f"An integral cannot be differentiated, because its edge at {edge} = 0 moves with {symbol}; "
-                    "choose parameters whose ranges fix the order of the density's kinks."
+                    f"An integral cannot be differentiated, because its edge at {edge} = 0 moves with "
+                    f"{symbol}; choose parameters whose ranges fix the order of the density's kinks."
                 )
         if any(end.has(symbol) for end in ends):
             raise InputError(f"An integral's ends move with {symbol}; change its variable so that they stay.")

@@ -44,7 +44,12 @@ def preimages(chain: sp.Expr, variable: sp.Symbol, value: sp.Expr) -> list[sp.Ex
     branches = [preimages(inner, variable, branch) for branch in dict.fromkeys(values)]
     if None in branches:
         return None
-    return [root for found in branches for root in found if not root.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)]
+    return [
+        root
+        for found in branches
+        for root in found or ()
+        if not root.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)
+    ]
 
 
 def limit_at(chain: sp.Expr, variable: sp.Symbol, end: sp.Expr, domain: Domain) -> sp.Expr:
@@ -70,6 +75,5 @@ def landmarks(expression: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
     """Places where quadrature should cut: kinks, and zeros of inner terms such as x - μ."""
     edges = [*kinks(expression, variable), *(s for s in expression.atoms(sp.Add) if s.has(variable))]
     roots = {root for edge in edges for root in preimages(edge, variable, sp.S.Zero) or ()}
-    return sorted(
-        (root for root in roots if root.free_symbols <= expression.free_symbols), key=sp.default_sort_key
-    )
+    free = expression.free_symbols
+    return sorted((root for root in roots if root.free_symbols <= free), key=sp.default_sort_key)

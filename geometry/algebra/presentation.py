@@ -1,17 +1,25 @@
 """Writes a fraction back as an expression, in the form that a reader expects."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import combinations
 
 import sympy as sp
+from flint import arb
 
-from .domain import Domain
+from ..errors import InputError
+from .balls import evaluate
+from .domain import Domain, Point
 from .fractions import Fraction, Generators, Polynomial
-from .signs import sign_of
+from .signs import is_positive
 
 # Searching for a shorter form of a larger fraction takes longer than anyone would spend reading it.
 _WORTH_POLISHING = 400
+_SAMPLES = 4
+# Readers take in a sum over special functions more easily than a slightly shorter nest of brackets.
+_SUM_BONUS = 1.25
 
 
 def _number(coefficient: Polynomial) -> sp.Expr:
@@ -26,14 +34,37 @@ def _terms(polynomial: Polynomial, generators: Generators) -> list[sp.Expr]:
     ]
 
 
+@lru_cache(maxsize=1 << 12)
+def _sampled(meaning: sp.Expr, domain: Domain) -> list[float]:
+    """A generator's values at a few points of the domain; NaN where they are not to be had quickly."""
+    try:
+        return [evaluate([meaning], point)[0] for point in _samples(domain)]
+    except InputError:
+        return [math.nan] * _SAMPLES
+
+
+@lru_cache(maxsize=64)
+def _samples(domain: Domain) -> list[Point]:
+    return list(domain.samples(_SAMPLES))
+
+
 def _oriented(polynomial: Polynomial, generators: Generators, domain: Domain) -> tuple[int, sp.Expr]:
-    """(sign, f) with polynomial = sign*f, and f positive where the ranges decide it."""
+    """(sign, f) with polynomial = sign*f. Either is right; f reads better if it seems positive."""
     total = sp.Add(*_terms(polynomial, generators))
     if not total.is_Add or len(polynomial) > _WORTH_POLISHING:
         return 1, total
-    plain = len(polynomial) <= 3 or all(meaning.is_Atom for _, meaning in generators.present_in(polynomial))
-    sign = (plain and sign_of(total, domain)) or (-1 if total.could_extract_minus_sign() else 1)
-    return sign, sign * total
+    present, terms = generators.present_in(polynomial), list(polynomial.terms())
+    mixed = len({coefficient > 0 for _, coefficient in terms}) == 2
+    if mixed and (len(terms) <= 2 or all(meaning.is_Symbol for _, meaning in present)):
+        used = [(at, _sampled(meaning, domain)) for at, meaning in present]
+        values = [
+            sum(arb(c) * math.prod(arb(v[i]) ** int(m[at]) for at, v in used if m[at]) for m, c in terms)
+            for i in range(_SAMPLES)
+        ]
+        for sign in (1, -1):
+            if all(sign * value > 0 for value in values):
+                return sign, sign * total
+    return (-1, -total) if total.could_extract_minus_sign() else (1, total)
 
 
 def _factors(element: Fraction, *, fully: bool = True) -> tuple[sp.Expr, list[tuple[Polynomial, int]]]:
@@ -75,7 +106,9 @@ def present(element: Fraction, domain: Domain) -> sp.Expr:
     groups = _grouped(element.numerator, special, generators)
     if 1 < len(groups) <= 12:
         parts = (generators.ratio(group, element.denominator) for group in groups)
-        candidates.insert(0, sp.Add(*(_product(part, domain) for part in parts)))
+        total = sp.Add(*(_product(part, domain, nested=True) for part in parts))
+        bonus = _SUM_BONUS if total.has(sp.Function) else 1
+        candidates = [total] if size(total) <= bonus * size(candidates[0]) else candidates
     for left, right in _partial_fractions(element):
         candidates.append(_product(left, domain) + _product(right, domain))
     return min(candidates, key=size) if len(candidates) > 1 else candidates[0]
@@ -119,38 +152,37 @@ def _partial_fractions(element: Fraction) -> Iterator[tuple[Fraction, Fraction]]
 def _product(element: Fraction, domain: Domain, *, nested: bool = False) -> sp.Expr:
     constant, factors = _factors(element)
     powers: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
-    for polynomial, exponent in _paired(factors):
+    for polynomial, exponent in factors:
         sign, factor = _oriented(polynomial, element.generators, domain)
         if nested and len(polynomial) > 3 and polynomial.total_degree() > 1:
             factor = min(factor, _nested(polynomial * sign, element.generators, domain), key=size)
         constant *= sign ** abs(exponent)
-        for flipped in (1, -1):
-            if (square := _pythagorean(flipped * factor)) is not None:
-                factor, constant = square, constant * flipped ** abs(exponent)
-                break
         base, inner = factor.as_base_exp()
         powers[base] += inner * exponent
-    rest = sp.Mul(*(base**exponent for base, exponent in powers.items()))
+    rest = sp.Mul(*(base**exponent for base, exponent in _paired(powers, domain).items()))
     # SymPy would multiply a number into a lone sum.
     spread = constant * rest
     return sp.Mul(constant, rest, evaluate=False) if rest.is_Add and size(spread) > size(rest) + 2 else spread
 
 
-def _paired(factors: list[tuple[Polynomial, int]]) -> list[tuple[Polynomial, int]]:
-    """(1 - r)(1 + r) back as 1 - r²."""
-    for (f, m), (g, n) in combinations(factors, 2):
-        if m == n and len(f) > 1 and len(g) > 1 and len(f * g) == 2:
-            return _paired([*(other for other in factors if other[0] != f and other[0] != g), (f * g, m)])
-    return factors
-
-
-def _pythagorean(total: sp.Expr) -> sp.Expr | None:
-    if total.is_Add and len(total.args) == 2:
-        for sine in total.atoms(sp.sin, sp.sinh):
+def _paired(powers: dict[sp.Expr, sp.Expr], domain: Domain) -> dict[sp.Expr, sp.Expr]:
+    """(1 - r)(1 + r) back as 1 - r², and 1 - sin² as cos²."""
+    short = [base for base in powers if base.is_Add and len(base.args) <= 3]
+    for f, g in combinations(short, 2):
+        # Under a root, joining two factors is sound only if they are positive.
+        same = powers[f] == powers[g] and (powers[f].is_Integer or is_positive(f, domain))
+        if same and len((joined := sp.expand_mul(f * g)).args) == 2 and joined not in powers:
+            return _paired(
+                {**{b: e for b, e in powers.items() if b not in (f, g)}, joined: powers[f]}, domain
+            )
+    for base in short:
+        for sine in base.atoms(sp.sin, sp.sinh) if powers[base].is_Integer else ():
             circular = isinstance(sine, sp.sin)
-            if total == 1 + (-1 if circular else 1) * sine**2:
-                return (sp.cos if circular else sp.cosh)(*sine.args) ** 2
-    return None
+            if base == 1 + (-1 if circular else 1) * sine**2:
+                cosine, rest = (sp.cos if circular else sp.cosh)(*sine.args), dict(powers)
+                rest[cosine] = rest.get(cosine, 0) + 2 * rest.pop(base)
+                return _paired(rest, domain)
+    return powers
 
 
 def _nested(polynomial: Polynomial, generators: Generators, domain: Domain) -> sp.Expr:

@@ -107,8 +107,8 @@ def _plus(*terms: Signs) -> Signs:
 def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
     """The signs of a sum whose terms differ in sign."""
     for wave in sorted(total.atoms(sp.sin, sp.cos, sp.tanh, sp.erf), key=sp.default_sort_key)[:1]:
-        height = sp.Dummy(real=True)
-        span = Range(sp.S.NegativeOne, sp.S.One, closed=(isinstance(wave, sp.sin | sp.cos),) * 2)
+        height, reached = sp.Dummy(real=True), isinstance(wave, sp.sin | sp.cos)
+        span = Range(sp.S.NegativeOne, sp.S.One, closed=(reached, reached))
         return signs(total.xreplace({wave: height}), domain.extended(height, span), budget)
     for symbol, span in reversed(domain.entries):
         if total.has(symbol):
@@ -116,6 +116,11 @@ def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
             if found != ANY:
                 return found
             break
+    for call in total.atoms(sp.log):
+        rest, term = total.as_independent(call, as_Add=True)
+        if term in (call, -call) and not rest.has(sp.log) and rest != 0:
+            sign = 1 if term == call else -1
+            return signs(sign * (call.args[0] - sp.exp(-sign * rest)), domain, budget)
     if len(total.args) == 2:
         for larger, smaller in (total.args, total.args[::-1]):
             curved = total.has(sp.exp) or any(not p.exp.is_Integer for p in total.atoms(sp.Pow))

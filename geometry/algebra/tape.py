@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 
 from ..errors import InputError
+from .calculus import as_erfc
 
 Operation = Callable[..., Any]
 Backend = Callable[[sp.Basic], Operation | None]
@@ -48,6 +49,8 @@ class Tape:
         self._outputs = [self._record(output, backend) for output in outputs]
 
     def _record(self, node: sp.Basic, backend: Backend) -> int:
+        if node not in self._slots and node.is_Add and (whole := as_erfc(node)) is not None:
+            return self._record(whole, backend)
         if node not in self._slots:
             sources = [self._record(operand, backend) for operand in operands(node)]
             operation = backend(node)

@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from ..algebra.calculus import REMAINDERS, derivative, kinks, logarithm
+from ..algebra.calculus import derivative, diverges, kinks, logarithm
 from ..algebra.domain import Domain
 from ..algebra.field import shortened
 from ..errors import InputError
@@ -73,7 +73,7 @@ class Family(StatisticalModel):
     def from_random_variable(
         cls, variable: Any, parameters: Declarations | None = None, constants: Declarations | None = None
     ) -> "Family":
-        """The family of a `sympy.stats` variable. Without `parameters`, its symbols' assumptions give them."""
+        """The family of a `sympy.stats` variable. By default, its symbols' assumptions give the ranges."""
         return cls(*describe_random_variable(variable, parameters, constants), constants)
 
     @classmethod
@@ -201,7 +201,7 @@ class Family(StatisticalModel):
 
 def _finite_mass(law: Law) -> sp.Expr:
     mass = law.mass
-    if mass.has(sp.oo, sp.nan) and not mass.has(*REMAINDERS):
+    if diverges(mass):
         where = f"unless {mass.args[0].cond}" if isinstance(mass, sp.Piecewise) else "everywhere"
         raise InputError(
             f"The density's integral is infinite {where}; narrow the support or the parameters' ranges."

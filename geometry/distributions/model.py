@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from ..algebra.calculus import derivative
+from ..algebra.calculus import derivative, diverges
 from ..algebra.domain import Domain
 from ..algebra.field import tidy
 from ..errors import InputError
@@ -78,7 +78,7 @@ class StatisticalModel(Space):
         if weight == 0:
             return self.fisher().levi_civita()
         skewness = self.skewness().applyfunc(finite_branch)
-        if skewness.has(sp.oo, -sp.oo, sp.nan):
+        if diverges(skewness):
             raise InputError("The score has no third moments, so only the connection with alpha=0 exists.")
         algebra = self.fisher().algebra(skewness)
         field = algebra.field

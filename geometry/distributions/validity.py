@@ -51,12 +51,13 @@ def require_unit_mass(law: Law) -> None:
             f"The density needs quadrature in more than {_MOST_NESTED} variables; "
             "build it from smaller families with Family.product, or give its log-partition function."
         )
-    rule = Quadrature([law.weight], *law.sample.entries[0], law.domain.symbols) if mass is None else None
+    variable, span = next(iter(law.sample.entries))
+    rule = Quadrature([law.weight], variable, span, law.domain.symbols) if mass is None else None
     for point in law.domain.samples(_CHECKED_POINTS if law.domain.entries else 1):
         if rule is not None:
             (estimate,) = rule.at([ball(value) for value in point.values()])
         else:
-            estimate = Estimate(*evaluate([mass], point, with_remainders), 0, 1)
+            estimate = Estimate(evaluate([mass], point, with_remainders)[0], 0, 1)
         if abs(estimate.value - 1) <= _MASS_TOLERANCE + 10 * estimate.error < 1e-3:
             continue
         exact = law.mass

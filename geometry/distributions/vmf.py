@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import product
+from numbers import Integral
 
 import sympy as sp
 
@@ -23,9 +24,9 @@ class VonMisesFisher:
 
     def __init__(self, n: int | str | sp.Symbol = "n") -> None:
         named = isinstance(n, str | sp.Symbol)
-        if not named and (not sp.sympify(n, strict=True).is_Integer or n < 2):
+        if not named and (not isinstance(n, Integral) or int(n) < 2):
             raise InputError(f"The dimension is {n!r}; give a whole number of at least 2, or a name.")
-        self.constants = declare({n: "{2, 3, ...}"} if named else {})
+        self.constants = declare({str(n): "{2, 3, ...}"} if named else {})
         self.n: sp.Expr = self.constants.symbols[0] if named else sp.Integer(n)
         self.domain = self.constants + declare({"kappa": HALF_LINE}, self.constants)
         self.kappa = self.domain.symbols[-1]

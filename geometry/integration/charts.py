@@ -35,7 +35,7 @@ class Piece:
     products: tuple[Product, ...]
 
     def substituted(self, replacements: dict[sp.Expr, sp.Expr]) -> "Piece":
-        factors = {factor: factor.xreplace(replacements) for product in self.products for factor in product}
+        factors = {factor: factor.xreplace(replacements) for factor in self.formulas[1:]}
         products = tuple(tuple(factors[factor] for factor in product) for product in self.products)
         return Piece(self.variable, self.span, self.weight.xreplace(replacements), products)
 

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import sympy as sp
 
-from ..algebra.calculus import log_derivative
-from ..algebra.domain import Domain, Range
+from ..algebra.calculus import diverges, kinks, log_derivative
+from ..algebra.domain import HALF_LINE, REAL_LINE, Domain, Range
 from ..algebra.field import tidy
 from ..algebra.fractions import TooLargeError
+from ..algebra.inversion import preimages
 from .charts import Piece, Product, smooth_pieces
 from .convergence import conditional
 from .exponential import ExponentialFamily
@@ -24,10 +25,44 @@ Formulas = list[sp.Expr | None]
 def _integrals(piece: Piece, domain: Domain) -> Formulas:
     try:
         values = (add_up if piece.span.discrete else integrate)(piece, domain)
-        return [value and conditional(value, domain) for value in values]
+        formulas = [value and conditional(value, domain) for value in values]
     except (TooLargeError, ZeroDivisionError):
         # A kernel's formula divides by zero at isolated numbers, where only its limit holds.
         return [None] * len(piece.products)
+    return formulas if None not in formulas or piece.span.discrete else _by_cases(piece, domain, formulas)
+
+
+def _by_cases(piece: Piece, domain: Domain, formulas: Formulas) -> Formulas:
+    """Where two kinks may come in either order, as in E|x| for Laplace's law, solve both orders."""
+    x = piece.variable
+    roots = [root for kink in kinks(piece.formulas, x) for root in preimages(kink, x, sp.S.Zero) or ()]
+    gap = tidy(roots[0] - roots[1], domain) if len(set(roots)) == len(roots) == 2 else sp.S.Zero
+    bound = set().union(piece.span.free_symbols, *(span.free_symbols for span in domain.ranges.values()))
+    free = [s for s in domain.symbols if domain.ranges[s] == REAL_LINE and s not in bound]
+    movable = next((s for s in free if gap.is_polynomial(s) and gap.diff(s).is_Rational and gap.has(s)), None)
+    if movable is None:
+        return formulas
+    distance = sp.Dummy(positive=True)
+    ordered = Domain(tuple(entry for entry in domain.entries if entry[0] != movable)).extended(
+        distance, HALF_LINE
+    )
+    sides = []
+    for sign in (1, -1):
+        place = sp.expand(movable + (sign * distance - gap) / gap.diff(movable))
+        sides.append(_integrals(piece.substituted({movable: place}), ordered))
+
+    def joined(above: sp.Expr | None, below: sp.Expr | None) -> sp.Expr | None:
+        if above is None or below is None or diverges(above + below):
+            return None
+        if tidy(above - below, ordered) == 0:
+            return above.xreplace({distance: sp.Abs(gap)})
+        return sp.Piecewise(
+            (above.xreplace({distance: gap}), gap >= 0), (below.xreplace({distance: -gap}), True)
+        )
+
+    return [
+        joined(*both) if formula is None else formula for formula, *both in zip(formulas, *sides, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -109,10 +144,7 @@ class Law:
 
     def _unconditional(self, products: list[Product]) -> Formulas:
         """Two forms of one expectation may converge on different ranges, so conditions do not carry over."""
-        return [
-            f if f is not None and not f.has(sp.Piecewise, sp.oo, -sp.oo, sp.nan) else None
-            for f in self._iterated(products)
-        ]
+        return [None if f is None or diverges(f) else f for f in self._iterated(products)]
 
     def _iterated(self, products: list[Product], *, normalised: bool = True) -> Formulas:
         """Integrate out the last variable, and go on with the marginal density and conditional means."""
@@ -122,24 +154,17 @@ class Law:
         mass, *formulas = confirmed(_integrals(piece, domain), piece, domain)
         if not outer.entries:
             # A mass of 1 in disguise, such as a typed 0.3989422804 for 1/√(2π), would stay in every result.
-            disguised = normalised and mass not in (None, 1) and not mass.has(sp.Piecewise)
-            return (
-                [f and tidy(sp.piecewise_fold(f / mass), domain) for f in formulas] if disguised else formulas
-            )
-        if mass is None or mass.has(sp.oo):
+            if not normalised or mass is None or mass == 1 or diverges(mass):
+                return formulas
+            return [None if f is None else tidy(sp.piecewise_fold(f / mass), domain) for f in formulas]
+        if mass is None or diverges(mass):
             return [None] * len(products)
         means = {
-            i: tidy(f / mass, domain)
-            for i, f in enumerate(formulas)
-            if f is not None and not f.has(sp.oo, -sp.oo, sp.nan)
+            i: (tidy(f / mass, domain),) for i, f in enumerate(formulas) if f is not None and not diverges(f)
         }
         marginal = replace(self, density=mass, sample=outer)
         solved = dict(
-            zip(
-                means,
-                marginal._iterated([(mean,) for mean in means.values()], normalised=normalised),
-                strict=True,
-            )
+            zip(means, marginal._iterated(list(means.values()), normalised=normalised), strict=True)
         )
         return [solved.get(i) for i in range(len(products))]
 

@@ -67,8 +67,8 @@ class ExponentialFamily:
 
     def expectation(self, product: Product) -> sp.Expr | None:
         """E[Π factors], if each factor is a polynomial in the statistics."""
-        factors = [self._centred(factor) for factor in product]
-        if None in factors or sum(max(map(len, f), default=0) for f in factors) > _HIGHEST_ORDER:
+        factors = [f for f in map(self._centred, product) if f is not None]
+        if len(factors) < len(product) or sum(max(map(len, f), default=0) for f in factors) > _HIGHEST_ORDER:
             return None
         polynomial = reduce(self._times, factors, {(): self._one})
         return self._field.expression(

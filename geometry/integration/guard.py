@@ -1,7 +1,8 @@
-"""Checks closed forms against quadrature, so that a slip in a derivation costs a formula and not the truth."""
+"""Checks closed forms against quadrature, so that a slip costs a formula and never gives a wrong one."""
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import sympy as sp
 
@@ -12,7 +13,7 @@ from .quadrature import Quadrature, with_remainders
 
 _AGREEMENTS = 3
 _MOST_QUADRATURES = 8
-_CANDIDATE_POINTS = 40
+_CANDIDATE_POINTS = 24
 _AGREEMENT = 1e-9
 
 
@@ -25,7 +26,9 @@ def confirmed(formulas: Sequence[sp.Expr | None], piece: Piece, domain: Domain) 
     rule = Quadrature([piece.weight, *integrands], piece.variable, piece.span, domain.symbols)
     divergent = {i for i, formula in claims.items() if formula in (sp.oo, -sp.oo, sp.nan)}
     agreements, refuted, quadratures = dict.fromkeys(claims, 0), set(), 0
-    for point in domain.samples(_CANDIDATE_POINTS if domain.entries else 1):
+    # Wide points serve formulas that hold only under some condition.
+    count = _CANDIDATE_POINTS if domain.entries else 1
+    for point in chain(domain.samples(count), domain.samples(count - 1, wide=True)):
         wanting = {i for i in claims if agreements[i] < _AGREEMENTS and i not in refuted}
         if not wanting or quadratures == _MOST_QUADRATURES:
             break

@@ -23,7 +23,7 @@ _MOST_CHARTS = 24
 def summed(parts: Sequence[Values], count: int) -> Values:
     """Each integral's total over the parts, where all of them have one."""
     columns = [[part[i] for part in parts] for i in range(count)]
-    return [None if None in column else added(column) for column in columns]
+    return [added(filter(None, column)) if all(column) else None for column in columns]
 
 
 def integrate(piece: Piece, domain: Domain) -> Values:
@@ -64,6 +64,11 @@ class TermByTerm:
         return with_dominant_tails(total, self._domain)
 
 
+def _tangled(monomial: Monomial, variable: sp.Symbol) -> bool:
+    sums = (base for base, _ in monomial if base.is_Add and not base.is_polynomial(variable))
+    return any(base.count(variable) > 1 for base in sums)
+
+
 class _Search:
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
@@ -90,10 +95,12 @@ class _Search:
         if fits:
             values = [terms.integral(weight, product) for product in piece.products]
             depth = min(depth, _DEEPEST_PAST_A_FIT)
-        if all(values) or depth == 0:
+        # Once the weight fits, a sum such as a mixture's in a denominator is not going to be inverted.
+        hints = [m for m in terms.rejected if not _tangled(m, piece.variable)] if fits else list(weight)
+        if not hints or depth == 0:
             return values
         piece = replace(piece, weight=as_expression(weight))
-        for pieces in substitutions(piece, terms.rejected if fits else weight, self._domain):
+        for pieces in substitutions(piece, hints, self._domain):
             pending = [i for i in range(count) if values[i] is None]
             if not pending or self._charts_left <= 0:
                 break

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 
 import sympy as sp
+from sympy.simplify.fu import TR8
 
 from ..algebra.calculus import derivative
 from ..algebra.domain import CIRCLE, HALF_LINE, REAL_LINE, UNIT_INTERVAL, Domain, Range
@@ -64,7 +65,7 @@ def _gaussian_on(span: Range) -> Kernel:
     shift = _T / (2 * sp.sqrt(_A))
     width = {
         REAL_LINE: 2,
-        HALF_LINE: sp.erfc(-shift),
+        HALF_LINE: 1 + sp.erf(shift),
         UNIT_INTERVAL: sp.erf(sp.sqrt(_A) - shift) + sp.erf(shift),
     }
     normaliser = sp.sqrt(sp.pi / _A) / 2 * sp.exp(shift**2) * width[span]
@@ -73,8 +74,8 @@ def _gaussian_on(span: Range) -> Kernel:
         match exponents(factors, u, sp.exp(u**2), sp.exp(u)):
             case [n, square, tilt] if square != 0 and are_counts(n):
                 a = tidy(-square, domain)
-                # With a tilt, a = 0 converges on one side, and a margin cannot say that.
-                if is_positive(a, domain) or (span == REAL_LINE and tilt == 0):
+                # On a half line, a = 0 may converge too, and a margin cannot say that.
+                if is_positive(a, domain) or span == REAL_LINE:
                     formula = differentiated(normaliser, _T, n).xreplace({_A: a, _T: tilt})
                     return Value(formula, (Tail(0, a, n, (-1) ** n), Tail(1, a, n)))
 
@@ -194,9 +195,41 @@ def _rational_on_circle(factors: Factors, u: sp.Symbol, domain: Domain) -> Value
             return Value(2 * sp.pi * _even_in_sine(m, n, moment)) if is_positive(p, domain) else None
 
 
+def _oscillating(kernel: Kernel) -> Kernel:
+    """The kernel times sines and cosines of multiples of u, as the real part at a complex rate."""
+
+    def extended(factors: Factors, u: sp.Symbol, domain: Domain) -> Value | None:
+        waves = {b: factors.pop(b) for b in list(factors) if isinstance(b, sp.sin | sp.cos)}
+        if not waves or not are_counts(*waves.values()) or any((b.args[0] / u).has(u) for b in waves):
+            return None
+        plain = kernel(dict(factors), u, domain)
+        # Oscillation can make a divergent integral converge, so only a safe one is taken.
+        if (
+            plain is None
+            or sp.log(u) in factors
+            or not all(is_positive(t.margin, domain) for t in plain.tails)
+        ):
+            return None
+        rate, frequency = factors.get(sp.exp(u), sp.S.Zero), sp.Dummy(real=True)
+        shifted = kernel({**factors, sp.exp(u): rate + sp.I * frequency}, u, domain)
+        if shifted is None:
+            return None
+        real, imaginary = shifted.formula.as_real_imag()
+        total = sp.S.Zero
+        for term in sp.Add.make_args(sp.expand(TR8(sp.Mul(*(b**n for b, n in waves.items()))))):
+            coefficient, wave = term.as_independent(u, as_Add=False)
+            if wave != 1 and not isinstance(wave, sp.sin | sp.cos):
+                return None
+            part = imaginary if isinstance(wave, sp.sin) else real
+            total += coefficient * part.xreplace({frequency: derivative(wave.args[0], u) if wave != 1 else 0})
+        return Value(total) if not total.has(sp.re, sp.im, sp.arg, sp.atan2) else None
+
+    return extended
+
+
 KERNELS: dict[Range, tuple[Kernel, ...]] = {
-    REAL_LINE: (_gaussian_on(REAL_LINE),),
-    HALF_LINE: (_gamma, _inverse_gaussian, _gaussian_on(HALF_LINE)),
+    REAL_LINE: (_gaussian_on(REAL_LINE), _oscillating(_gaussian_on(REAL_LINE))),
+    HALF_LINE: (_gamma, _inverse_gaussian, _gaussian_on(HALF_LINE), _oscillating(_gamma)),
     UNIT_INTERVAL: (_beta, _truncated_gamma, _gaussian_on(UNIT_INTERVAL), _linear_power, _alternating),
     CIRCLE: (_von_mises, _rational_on_circle),
 }

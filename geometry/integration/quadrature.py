@@ -204,9 +204,9 @@ class _Run:
             for index in range(direction, direction * (_REACH + 1), direction):
                 rows[index] = self._terms(*path(index * step))
                 # Toward a cut the density may rise only very late, so go most of the way in any case.
-                if not any(self._matters(rows[index])) and (abs(index) > 6 or rows[index][0] != 0):
-                    if abs(rows[index][0]) <= abs(rows[index - direction][0]):
-                        break
+                density, before = abs(rows[index][0]), abs(rows[index - direction][0])
+                if not any(self._matters(rows[index])) and (abs(index) > 6 or density) and density <= before:
+                    break
             else:
                 unbounded = [
                     a or b for a, b in zip(unbounded, self._matters(rows[direction * _REACH]), strict=True)

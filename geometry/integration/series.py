@@ -17,6 +17,8 @@ from .kernels import Factors, Kernel, are_counts, differentiated
 
 MOST_SUMMED = 256
 _LONGEST_FRACTION = 2_000
+# A longer result says less than the sum that it came from.
+_LONGEST_RESULT = 120
 _LONGEST_HEAD = 8
 _K = sp.Dummy("k", integer=True, nonnegative=True)
 _S = sp.Dummy("s", real=True)
@@ -76,7 +78,7 @@ def _written_out(piece: Piece, points: list[sp.Expr], domain: Domain) -> Values:
                 total += reduce(mul, map(field.convert, (*row.products[index], row.weight)))
                 if len(total) > _LONGEST_FRACTION:
                     raise TooLargeError
-            values.append(Value(field.expression(total)))
+            values.append(Value(field.expression(total)) if len(total.numerator) <= _LONGEST_RESULT else None)
         except TooLargeError:
             values.append(None)
     return values

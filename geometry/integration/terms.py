@@ -166,7 +166,7 @@ class Expander:
         return _single(scaled, exponent, scale**exponent)
 
     def _positive_factors(self, expression: sp.Expr) -> tuple[Monomial, sp.Expr]:
-        """As `collapse`, for a positive expression: the result may be raised to any power factor by factor."""
+        """As `collapse`, for a positive expression: each factor may then be raised to any power."""
         monomial, coefficient = self.collapse(expression)
         factors, doubtful = set(), sp.S.One
         for base, exponent in monomial:

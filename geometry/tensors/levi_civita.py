@@ -7,7 +7,7 @@ import sympy as sp
 from flint import arb_mat
 
 from ..algebra.balls import PRECISIONS, ball, ball_operation, precision
-from ..algebra.calculus import REMAINDERS
+from ..algebra.calculus import REMAINDERS, diverges
 from ..algebra.domain import Domain
 from ..algebra.field import Field
 from ..algebra.fractions import Fraction
@@ -19,9 +19,7 @@ from .connection import Components, Curvature
 
 def finite_branch(entry: sp.Expr) -> sp.Expr:
     """The formula of an entry that is infinite outside some condition."""
-    return entry.replace(
-        lambda e: isinstance(e, sp.Piecewise) and e.has(sp.oo, -sp.oo, sp.nan), lambda e: e.args[0][0]
-    )
+    return entry.replace(lambda e: isinstance(e, sp.Piecewise) and diverges(e), lambda e: e.args[0][0])
 
 
 class MetricAlgebra:
@@ -35,11 +33,11 @@ class MetricAlgebra:
         others: Iterable[sp.Expr] = (),
     ) -> None:
         self._matrix = matrix.applyfunc(finite_branch)
-        if self._matrix.has(sp.oo, -sp.oo, sp.nan):
-            infinite = [str(c) for i, c in enumerate(coordinates) if self._matrix[i, i].has(sp.oo)]
+        if diverges(self._matrix):
+            infinite = [str(c) for i, c in enumerate(coordinates) if diverges(self._matrix[i, i])]
             raise InputError(
-                f"The information about {', '.join(infinite) or 'a parameter'} is infinite, so there is no geometry; "
-                "declare it under constants, or narrow the ranges."
+                f"The information about {', '.join(infinite) or 'a parameter'} is infinite, so there is "
+                "no geometry; declare it under constants, or narrow the ranges."
             )
         self._coordinates, self._domain = coordinates, domain
         self.field = field = Field([*self._matrix, *others], domain)

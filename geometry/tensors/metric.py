@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import sympy as sp
@@ -36,9 +37,8 @@ class Metric(Space):
         self.matrix = sp.ImmutableMatrix(read_array(matrix, self.names, 2, self.dimension).tolist())
         #: Integrals that equal 1, by which quadrature can tell that it has found all of a density.
         self.masses: tuple[sp.Expr, ...] = ()
-        for i, j in (
-            (i, j) for i in range(self.dimension) for j in range(i) if self.matrix[i, j] != self.matrix[j, i]
-        ):
+        pairs = combinations(range(self.dimension), 2)
+        for i, j in (pair for pair in pairs if self.matrix[pair] != self.matrix.T[pair]):
             for point in self.domain.samples(4):
                 below, above = evaluate([self.matrix[i, j], self.matrix[j, i]], point, with_remainders)
                 if abs(below - above) > 1e-10 * abs(below) + 1e-30:
@@ -88,7 +88,7 @@ class Metric(Space):
         return shortened(sp.sqrt(self.determinant()), self.domain)
 
     def kernel(self) -> list[sp.ImmutableMatrix]:
-        """A basis of the directions of length zero at a generic point; empty unless the metric is singular."""
+        """A basis of the directions of length zero at a generic point; empty unless g is singular."""
         return list(self._cached_algebra.kernel)
 
     def rank(self) -> int:

@@ -1,4 +1,4 @@
-"""What families, metrics and connections share: coordinates, constants and the reading of formulas in them."""
+"""What families, metrics and connections share: coordinates, constants, and formulas in them."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property

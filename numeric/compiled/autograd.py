@@ -1,5 +1,6 @@
 """Lets autograd, `vmap` and the rest of `torch.func` through compiled formulas."""
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import torch
@@ -10,8 +11,8 @@ class Differentiable(Protocol):
 
     def __call__(self, points: Any, /) -> Any: ...
 
-    @property
-    def jacobian(self) -> "Differentiable": ...
+    @cached_property
+    def jacobian(self) -> Any: ...
 
 
 class _Evaluate(torch.autograd.Function):

@@ -112,6 +112,6 @@ class Formulas:
                     else "it is undefined or infinite"
                 )
                 raise AccuracyError(
-                    f"The formula has no trustworthy value at {self._points.describe(rows[index])}, where {cause}; "
-                    "leave that point out, or choose better-scaled parameters."
+                    f"The formula has no trustworthy value at {self._points.describe(rows[index])}, "
+                    f"where {cause}; leave that point out, or choose better-scaled parameters."
                 )

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from ...geometry import AccuracyError, InputError, Metric, TooLargeError
+from ...geometry.algebra.calculus import diverges
 from ...geometry.algebra.presentation import size
 from .formulas import Formulas
 from .operations import Array
@@ -67,9 +68,7 @@ class CompiledMetric:
 
     @cached_property
     def _derived_symbols(self) -> Formulas:
-        cases = [
-            entry for entry in self.metric.matrix.atoms(sp.Piecewise) if entry.has(sp.oo, -sp.oo, sp.nan)
-        ]
+        cases = [entry for entry in self.metric.matrix.atoms(sp.Piecewise) if diverges(entry)]
         finite = sp.Piecewise((1, sp.And(*(entry.args[0].cond for entry in cases))), (sp.nan, True))
         return Formulas([finite * symbol for symbol in sp.flatten(self.metric.christoffels())], self._points)
 
@@ -87,8 +86,9 @@ class CompiledMetric:
         singular = abs(np.linalg.eigvalsh(unit)).min(axis=-1) < 1 / _WORST_CONDITION
         if singular.any():
             raise AccuracyError(
-                f"The metric is singular, or nearly so, at {self._points.describe(rows[singular.argmax()])}, so it has "
-                "no Christoffel symbols there; move away from that point, or drop a parameter that is not identifiable."
+                f"The metric is singular, or nearly so, at {self._points.describe(rows[singular.argmax()])}, "
+                "so it has no Christoffel symbols there; move away from that point, or drop a parameter that "
+                "is not identifiable."
             )
 
     def _solved_symbols(self, points: Array) -> Array:

@@ -40,7 +40,8 @@ def _in_order(values: Mapping[Any, Any], symbols: tuple[Any, ...], what: str) ->
     wanted = [spelling(symbol.name) for symbol in symbols]
     if sorted(given) != sorted(wanted):
         raise InputError(
-            f"The {what} given are ({', '.join(map(str, values))}); give exactly ({', '.join(map(str, symbols))})."
+            f"The {what} given are ({', '.join(map(str, values))}); "
+            f"give exactly ({', '.join(map(str, symbols))})."
         )
     return [given[name] for name in wanted]
 
@@ -99,8 +100,8 @@ class Points:
             return point[None]
         if point.ndim == 0 or point.shape[-1] != size:
             raise InputError(
-                f"The point has shape {tuple(point.shape)}, but its last axis must hold the {size} coordinate(s) "
-                f"({', '.join(map(str, self.coordinates))}); reshape it to (..., {size})."
+                f"The point has shape {tuple(point.shape)}, but its last axis must hold the {size} "
+                f"coordinate(s) ({', '.join(map(str, self.coordinates))}); reshape it to (..., {size})."
             )
         return point
 

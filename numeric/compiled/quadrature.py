@@ -22,7 +22,7 @@ _EVERY_TERM = 4 * SUMMED_HEAD
 
 
 class Integrands(Protocol):
-    """Several functions of x for each point of a batch. `anchor` and `offset` broadcast to (points, nodes)."""
+    """Functions of x for each point of a batch. `anchor` and `offset` broadcast to (points, nodes)."""
 
     def values(self, points: Array, anchor: Array, offset: Array) -> Array:
         """The functions, as (functions, points, nodes)."""
@@ -93,7 +93,7 @@ def integrate(integrands: Integrands, count: int, low: Array, high: Array, landm
         found = _in_chunks(
             lambda chunk, part=part: _trapezoid(integrands, part.take(chunk)), len(part.points), 64
         )
-        np.add.at(totals, (slice(None), slice(None), part.points), found)
+        np.add.at(totals.T, part.points, found.T)
     return Totals(*totals)
 
 

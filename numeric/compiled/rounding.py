@@ -89,8 +89,10 @@ def _product(value: Array, factors: tuple[Rounded, ...]) -> Rounded:
 
 
 def _like_a_power(value: Array, base: Rounded, power: float, own: float) -> Rounded:
-    inherited = None if base.absolute is None else power * base.absolute * abs(value / base.value)
-    if inherited is not None and np.any(base.value == 0):
+    if base.absolute is None:
+        return Rounded(value, power * base.relative + own)
+    inherited = power * base.absolute * abs(value / base.value)
+    if np.any(base.value == 0):
         inherited = np.where((base.value == 0) & (value == 0), base.absolute, inherited)
     return Rounded(value, power * base.relative + own, inherited)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from ...geometry.algebra.calculus import REMAINDERS, as_gammas
+from ...geometry.algebra.calculus import REMAINDERS, as_erfc, as_gammas
 
 Scaled = tuple[sp.Expr, sp.Expr]
 _ZERO, _ONE = sp.S.Zero, sp.S.One
@@ -159,8 +159,8 @@ class Scaler:
             slope, core = moving.as_independent(x, as_Add=False)
             if core == x:
                 return Gap(self.plain(rest), self.plain(slope) * ANCHOR) + self.plain(slope) * OFFSET, _ZERO
-            if rest == 1 and slope in (1, -1) and isinstance(core, sp.erf):
-                return self.scaled(sp.erfc(-slope * core.args[0], evaluate=False))
+        if (whole := as_erfc(total)) is not None:
+            return self.scaled(whole)
         terms = list(map(self.scaled, total.args))
         exponents = list(dict.fromkeys(exponent for _, exponent in terms))
         if len(exponents) == 1:

@@ -39,7 +39,7 @@ def weights_of(model: Model) -> Iterator[Tensor]:
 def as_batch(x: Any) -> Tensor:
     """The inputs as a tensor of finite floats with a batch axis."""
     try:
-        batch = x if isinstance(x, Tensor) else torch.from_numpy(np.require(x, requirements="CW"))
+        batch = x if isinstance(x, Tensor) else torch.from_numpy(np.require(x, requirements=["C", "W"]))
     except (TypeError, ValueError, RuntimeError):
         raise InputError(
             f"The inputs, a {type(x).__name__}, are not an array of numbers; give one."
