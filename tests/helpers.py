@@ -16,7 +16,7 @@ def at(expression, **values):
     """A formula, matrix or array at named values, as floats."""
     if hasattr(expression, "tolist"):
         return np.array([at(entry, **values) for entry in sp.flatten(expression)]).reshape(expression.shape)
-    point = {symbol: sp.Rational(str(values[symbol.name])) for symbol in expression.free_symbols}
+    point = {symbol: sp.Float(sp.Rational(str(values[symbol.name])), 70) for symbol in expression.free_symbols}
     return float(expression.subs(point).evalf(25))
 
 

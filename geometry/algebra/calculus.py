@@ -170,7 +170,13 @@ def substitute(expression: sp.Basic, replacements: Mapping[sp.Symbol, sp.Expr]) 
         if clashes := incoming & set(remainder.variables):
             renamed = remainder.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in clashes})
             expression = expression.xreplace({remainder: renamed})
-    return expression.xreplace(replacements)
+    # SymPy would spend hours writing ψ′(10⁹) out as a fraction.
+    held = {}
+    for call in expression.atoms(sp.polygamma, sp.gamma, sp.zeta):
+        arguments = [argument.xreplace(replacements) for argument in call.args]
+        if any(argument.is_Rational and abs(argument) > 100 for argument in arguments):
+            held[call] = call.func(*arguments, evaluate=False)
+    return expression.xreplace({**held, **replacements})
 
 
 def diverges(expression: sp.Basic) -> bool:

@@ -25,6 +25,7 @@ _LONGEST_SHIFT = 24
 _MOST_TERMS = 50_000
 _HIGHEST_DEGREE = 500
 _FINEST_ROOT = 24
+_MOST_ANGLES = 6
 _LONGEST_TIDIED = 1_500
 
 _QUOTIENTS = {
@@ -242,12 +243,18 @@ class Field:
 
     def _wave(self, call: sp.Expr) -> Fraction:
         """Sines and cosines of single angles, with cos² = 1 ∓ sin²."""
-        angle = sp.Add(*additive_terms(call.args[0], self.domain))
-        opened = call.func(angle)
-        if all(abs(term.as_coeff_Mul()[0]) <= 6 for term in sp.Add.make_args(angle)):
-            opened = sp.expand_trig(opened, deep=False)
-        if opened != call:
-            return self.convert(opened)
+        terms = additive_terms(call.args[0], self.domain)
+        angle = sp.Add(*terms)
+        if (plain := call.func(angle)) != call:
+            return self.convert(plain)
+        shares = [term.as_coeff_Mul()[0] for term in terms]
+        count = sum(abs(share) if share.is_Integer else 1 for share in shares)
+        if 1 < count <= _MOST_ANGLES:
+            first = terms[0] / abs(shares[0]) if shares[0].is_Integer else terms[0]
+            circular = isinstance(call, sp.sin | sp.cos)
+            pair = (sp.sin, sp.cos) if circular else (sp.sinh, sp.cosh)
+            (s, c), (t, d) = ([self.convert(f(part)) for f in pair] for part in (first, angle - first))
+            return s * d + c * t if isinstance(call, pair[0]) else c * d + s * t * (-1 if circular else 1)
         if isinstance(call, sp.sin | sp.sinh):
             return self._generator(call)
         square = 1 - sp.sin(angle) ** 2 if isinstance(call, sp.cos) else 1 + sp.sinh(angle) ** 2
@@ -307,8 +314,6 @@ def positive_powers(expression: sp.Expr, domain: Domain) -> Powers:
     if isinstance(expression, sp.Pow | sp.exp) and not expression.exp.is_Integer:
         base, exponent = expression.as_base_exp()
         return tuple((b, inner * exponent) for b, inner in positive_powers(base, domain))
-    if expression is sp.E:
-        return ((sp.E, sp.S.One),)
     powers: list[tuple[sp.Expr, sp.Expr]] = []
     doubtful = sp.S.One
     pending = [(factor, sp.S.One, False) for factor in sp.Mul.make_args(expression)]
@@ -319,7 +324,9 @@ def positive_powers(expression: sp.Expr, domain: Domain) -> Powers:
             primes = sp.factorrat(abs(factor), limit=1000)
             powers += [(sp.S(prime), count * outer) for prime, count in primes.items() if prime != 1]
             doubtful *= sp.sign(factor) ** outer
-        elif not exponent.is_Integer or base is sp.E:
+        elif base is sp.E:
+            powers.append((base, exponent * outer))
+        elif not exponent.is_Integer:
             powers += [(b, inner * outer) for b, inner in positive_powers(factor, domain)]
         elif not irreducible and not base.is_Atom:
             whole = factored(Field([base], domain).elements[0], domain)

@@ -1,6 +1,9 @@
 """Ratios of polynomials whose variables stand for symbols, special functions and roots."""
 
+import math
 from collections.abc import Iterable
+from functools import reduce
+from operator import add, mul
 from typing import Any
 
 import sympy as sp
@@ -83,8 +86,20 @@ class Generators:
             numerator, denominator = _cancel(numerator, denominator)
         return Fraction(self, numerator, denominator)
 
+    def terms(self, polynomial: Polynomial) -> list[sp.Expr]:
+        """A polynomial's terms as expressions."""
+        used = self.present_in(polynomial)
+        return [
+            sp.Mul(_rational(coefficient), *(meaning ** int(powers[at]) for at, meaning in used if powers[at]))
+            for powers, coefficient in polynomial.terms()
+        ]
+
     def total(self, terms: "Iterable[Fraction]") -> "Fraction":
         return sum(terms, self.number(0))
+
+
+def _rational(number: Any) -> sp.Expr:
+    return sp.Rational(int(number.p), int(number.q))
 
 
 def _cancel(numerator: Polynomial, denominator: Polynomial) -> tuple[Polynomial, Polynomial]:
@@ -119,6 +134,12 @@ class Fraction:
         if max(len(self), len(other)) > MAX_TERMS or len(self) * len(other) > 500 * MAX_TERMS:
             raise TooLargeError
 
+    def factors(self, *, fully: bool = True) -> tuple[sp.Expr, list[tuple[Polynomial, int]]]:
+        """A number, and the irreducible (or just square-free) factors with their exponents."""
+        parts = (self.numerator, self.denominator)
+        (top, above), (bottom, below) = (p.factor() if fully else p.factor_squarefree() for p in parts)
+        return _rational(top / bottom), [(f, int(n)) for f, n in above] + [(f, -int(n)) for f, n in below]
+
     def __bool__(self) -> bool:
         return not self._numerator.is_zero()
 
@@ -152,5 +173,30 @@ class Fraction:
         return self * self._coerced(other) ** -1
 
     def __pow__(self, exponent: int) -> "Fraction":
+        if math.comb(max(len(self) - 2, 0) + abs(exponent), abs(exponent)) > 50 * MAX_TERMS:
+            raise TooLargeError
         top, bottom = self.numerator ** abs(exponent), self.denominator ** abs(exponent)
         return self.generators.ratio(*((top, bottom) if exponent >= 0 else (bottom, top)))
+
+
+def factor(expression: sp.Expr) -> sp.Expr:
+    """`sympy.factor` in bounded time, with anything but sums, products and small powers left opaque.
+
+    >>> x = sp.Symbol("x")
+    >>> factor(1 - 1 / x**2)
+    (x - 1)*(x + 1)/x**2
+    """
+    generators = Generators()
+
+    def convert(part: sp.Expr) -> Fraction:
+        if part.is_Add or part.is_Mul:
+            return reduce(add if part.is_Add else mul, map(convert, part.args))
+        if part.is_Pow and part.exp.is_Integer and abs(part.exp) <= 12:
+            return convert(part.base) ** int(part.exp)
+        return generators.number(part) if part.is_Rational else generators.variable(part)
+
+    try:
+        constant, factors = convert(expression).factors()
+    except (TooLargeError, ZeroDivisionError):
+        return expression
+    return sp.Mul(constant, *(sp.Add(*generators.terms(f)) ** n for f, n in factors))

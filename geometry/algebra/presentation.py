@@ -22,18 +22,6 @@ _SAMPLES = 4
 _SUM_BONUS = 1.25
 
 
-def _number(coefficient: Polynomial) -> sp.Expr:
-    return sp.Rational(int(coefficient.p), int(coefficient.q))
-
-
-def _terms(polynomial: Polynomial, generators: Generators) -> list[sp.Expr]:
-    used = generators.present_in(polynomial)
-    return [
-        sp.Mul(_number(coefficient), *(meaning ** int(powers[at]) for at, meaning in used if powers[at]))
-        for powers, coefficient in polynomial.terms()
-    ]
-
-
 @lru_cache(maxsize=1 << 12)
 def _sampled(meaning: sp.Expr, domain: Domain) -> list[float]:
     """A generator's values at a few points of the domain; NaN where they are not to be had quickly."""
@@ -50,7 +38,7 @@ def _samples(domain: Domain) -> list[Point]:
 
 def _oriented(polynomial: Polynomial, generators: Generators, domain: Domain) -> tuple[int, sp.Expr]:
     """(sign, f) with polynomial = sign*f. Either is right; f reads better if it seems positive."""
-    total = sp.Add(*_terms(polynomial, generators))
+    total = sp.Add(*generators.terms(polynomial))
     if not total.is_Add or len(polynomial) > _WORTH_POLISHING:
         return 1, total
     present, terms = generators.present_in(polynomial), list(polynomial.terms())
@@ -67,17 +55,9 @@ def _oriented(polynomial: Polynomial, generators: Generators, domain: Domain) ->
     return (-1, -total) if total.could_extract_minus_sign() else (1, total)
 
 
-def _factors(element: Fraction, *, fully: bool = True) -> tuple[sp.Expr, list[tuple[Polynomial, int]]]:
-    (top, above), (bottom, below) = (
-        part.factor() if fully else part.factor_squarefree()
-        for part in (element.numerator, element.denominator)
-    )
-    return _number(top / bottom), [(f, int(n)) for f, n in above] + [(f, -int(n)) for f, n in below]
-
-
 def factored(element: Fraction, domain: Domain, *, fully: bool = True) -> list[sp.Expr]:
     """A number and powers of irreducible (or just square-free) factors, whose product is the element."""
-    constant, factors = _factors(element, fully=fully)
+    constant, factors = element.factors(fully=fully)
     powers = []
     for polynomial, exponent in factors:
         sign, base = _oriented(polynomial, element.generators, domain)
@@ -91,7 +71,7 @@ def terms_of(element: Fraction, domain: Domain) -> tuple[sp.Expr, ...]:
     generators = element.generators
     quotient, remainder = divmod(element.numerator, element.denominator)
     below = sp.Mul(*factored(generators.polynomial(element.denominator) ** -1, domain))
-    return (*_terms(quotient, generators), *(term * below for term in _terms(remainder, generators)))
+    return (*generators.terms(quotient), *(term * below for term in generators.terms(remainder)))
 
 
 def present(element: Fraction, domain: Domain) -> sp.Expr:
@@ -150,7 +130,7 @@ def _partial_fractions(element: Fraction) -> Iterator[tuple[Fraction, Fraction]]
 
 
 def _product(element: Fraction, domain: Domain, *, nested: bool = False) -> sp.Expr:
-    constant, factors = _factors(element)
+    constant, factors = element.factors()
     powers: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
     for polynomial, exponent in factors:
         sign, factor = _oriented(polynomial, element.generators, domain)

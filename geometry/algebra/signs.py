@@ -6,6 +6,7 @@ from itertools import product
 import sympy as sp
 
 from .domain import Domain, Range
+from .fractions import factor
 
 Signs = frozenset[int]
 POSITIVE, NEGATIVE, ZERO, ANY = frozenset({1}), frozenset({-1}), frozenset({0}), frozenset({-1, 0, 1})
@@ -24,7 +25,9 @@ _ODD_INCREASING = (
 )
 _ALWAYS_POSITIVE = (sp.exp, sp.cosh, sp.sech, sp.erfc)
 _POSITIVE_WITH_LAST_ARGUMENT = (sp.gamma, sp.besselk, sp.uppergamma, sp.lowergamma, sp.expint)
-_SEARCH_DEPTH = 12
+_SEARCH_DEPTH = 8
+_DEPTH_WITH_WAVES = 3
+_LONGEST_COMPARED = 150
 
 
 def is_positive(expression: sp.Expr, domain: Domain) -> bool:
@@ -47,12 +50,15 @@ def signs(expression: sp.Expr, domain: Domain, budget: int = _SEARCH_DEPTH) -> S
     >>> set(signs(1 - u**a, Domain(((u, UNIT_INTERVAL), (a, HALF_LINE)))))
     {1}
     """
-    if expression.is_extended_positive:
-        return POSITIVE
-    if expression.is_extended_negative:
-        return NEGATIVE
-    if expression is sp.S.Zero:
-        return ZERO
+    # SymPy's own reasoning about sums is slow, so it is asked only about symbols and numbers.
+    if expression.is_Atom or expression.is_number:
+        facts = (expression.is_extended_nonnegative, expression.is_nonzero, expression.is_extended_nonpositive)
+        known = frozenset(sign for sign, never in zip((-1, 0, 1), facts, strict=True) if not never)
+        if expression in (sp.oo, -sp.oo):
+            return known - ZERO
+        if len(known) == 1 or expression not in domain.ranges or not budget:
+            return known
+        return known & _along(expression, expression, domain.ranges[expression], domain, budget - 1)
 
     def of(part: sp.Expr) -> Signs:
         return signs(part, domain, budget)
@@ -60,8 +66,8 @@ def signs(expression: sp.Expr, domain: Domain, budget: int = _SEARCH_DEPTH) -> S
     match expression:
         case sp.Mul():
             found = POSITIVE
-            for factor in expression.args:
-                found = _times(found, of(factor))
+            for part in expression.args:
+                found = _times(found, of(part))
             return found
         case sp.Pow(base=base, exp=exponent):
             found = of(base) - ZERO if exponent.is_negative else of(base)
@@ -73,8 +79,6 @@ def signs(expression: sp.Expr, domain: Domain, budget: int = _SEARCH_DEPTH) -> S
         case sp.Add():
             found = _plus(*map(of, expression.args))
             return found if found != ANY or budget == 0 else _compare(expression, domain, budget - 1)
-        case sp.Symbol() if expression in domain.ranges and budget:
-            return _along(expression, expression, domain.ranges[expression], domain, budget - 1)
         case sp.log():
             return of(expression.args[0] - 1)
         case sp.Abs():
@@ -106,10 +110,14 @@ def _plus(*terms: Signs) -> Signs:
 
 def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
     """The signs of a sum whose terms differ in sign."""
-    for wave in sorted(total.atoms(sp.sin, sp.cos, sp.tanh, sp.erf), key=sp.default_sort_key)[:1]:
-        height, reached = sp.Dummy(real=True), isinstance(wave, sp.sin | sp.cos)
-        span = Range(sp.S.NegativeOne, sp.S.One, closed=(reached, reached))
-        return signs(total.xreplace({wave: height}), domain.extended(height, span), budget)
+    if sp.count_ops(total) > _LONGEST_COMPARED:
+        return ANY
+    if waves := sorted(total.atoms(sp.sin, sp.cos, sp.tanh, sp.erf), key=sp.default_sort_key):
+        heights = {wave: sp.Dummy(real=True) for wave in waves}
+        for wave, height in heights.items():
+            reached = isinstance(wave, sp.sin | sp.cos)
+            domain = domain.extended(height, Range(sp.S.NegativeOne, sp.S.One, (reached, reached)))
+        return signs(total.xreplace(heights), domain, min(budget, _DEPTH_WITH_WAVES))
     for symbol, span in reversed(domain.entries):
         if total.has(symbol):
             found = _along(total, symbol, span, domain, budget)
@@ -120,7 +128,7 @@ def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
         rest, term = total.as_independent(call, as_Add=True)
         if term in (call, -call) and not rest.has(sp.log) and rest != 0:
             sign = 1 if term == call else -1
-            return signs(sign * (call.args[0] - sp.exp(-sign * rest)), domain, budget)
+            return signs(sign * (call.args[0] - sp.exp(-sign * rest)), domain, budget // 2)
     if len(total.args) == 2:
         for larger, smaller in (total.args, total.args[::-1]):
             curved = total.has(sp.exp) or any(not p.exp.is_Integer for p in total.atoms(sp.Pow))
@@ -131,7 +139,7 @@ def _compare(total: sp.Expr, domain: Domain, budget: int) -> Signs:
 
 
 def _logarithm(positive: sp.Expr, domain: Domain) -> sp.Expr:
-    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(positive)]
+    powers = [part.as_base_exp() for part in sp.Mul.make_args(positive)]
     if all(is_positive(base, domain) for base, _ in powers):
         return sp.Add(*(exponent * sp.log(base) for base, exponent in powers))
     return sp.log(positive)
@@ -150,7 +158,7 @@ def _along(expression: sp.Expr, symbol: sp.Symbol, span: Range, domain: Domain, 
     for end, outward in ((span.low, -1), (span.high, 1)):
         limit = outward * slope if end.is_infinite else expression.xreplace({symbol: end})
         if len(end.free_symbols) and not slope.is_number and limit.is_rational_function():
-            limit = sp.factor(limit) if sp.count_ops(limit) < 300 else limit
+            limit = factor(limit) if sp.count_ops(limit) < 300 else limit
         at_ends.append(signs(limit, domain, budget))
     if span.low.is_infinite and span.high.is_infinite:
         return ANY
@@ -159,7 +167,7 @@ def _along(expression: sp.Expr, symbol: sp.Symbol, span: Range, domain: Domain, 
 
 
 def _as_positive_polynomial(total: sp.Expr, domain: Domain) -> Signs:
-    """Map each range onto (0, oo) and look at the coefficients of what results."""
+    """Map each range onto (0, oo), factor, and look at the coefficients."""
     symbols = total.free_symbols
     small = len(symbols) <= 4 and sp.count_ops(total) <= 30
     if not small or not total.is_rational_function() or any(abs(p.exp) > 12 for p in total.atoms(sp.Pow)):
@@ -173,8 +181,5 @@ def _as_positive_polynomial(total: sp.Expr, domain: Domain) -> Signs:
             else:
                 place = span.low + t if span.low.is_finite else span.high - t
             total = total.xreplace({symbol: place})
-    found = POSITIVE
-    for part in total.as_numer_denom():
-        coefficient, factors = sp.factor_list(part) if part.free_symbols else (part, [])
-        found = _times(found, signs(sp.Mul(coefficient, *(f**n for f, n in factors)), Domain(), 0))
-    return found
+    total = factor(total)
+    return signs(total, Domain(), 0) if len(total.atoms(sp.Mul)) <= 200 else ANY

@@ -8,6 +8,7 @@ import sympy as sp
 
 from ..algebra.domain import Domain
 from ..algebra.field import tidy
+from ..algebra.fractions import factor
 from ..algebra.signs import NEGATIVE, ZERO, is_positive, sign_of, signs
 
 
@@ -31,8 +32,8 @@ class Value:
     formula: sp.Expr
     tails: tuple[Tail, ...] = ()
 
-    def __mul__(self, factor: sp.Expr) -> "Value":
-        return Value(self.formula * factor, tuple(replace(t, lead=t.lead * factor) for t in self.tails))
+    def __mul__(self, scale: sp.Expr) -> "Value":
+        return Value(self.formula * scale, tuple(replace(t, lead=t.lead * scale) for t in self.tails))
 
 
 def added(values: Iterable[Value]) -> Value:
@@ -78,10 +79,9 @@ def _positive_when(margin: sp.Expr, domain: Domain) -> sp.Basic:
     """margin > 0, written as `a > 1` rather than `(a - 1)/2 > 0`."""
     if signs(margin, domain) <= NEGATIVE | ZERO:
         return sp.false
-    factors = sp.Mul.make_args(sp.factor(margin))
-    open_factors = [factor for factor in factors if signs(factor, domain) not in ({1}, {-1})]
-    sign = sign_of(sp.Mul(*(factor for factor in factors if factor not in open_factors)), domain)
-    core = (sign or 1) * sp.Mul(*open_factors)
+    parts = sp.Mul.make_args(factor(margin))
+    undecided = [part for part in parts if signs(part, domain) not in ({1}, {-1})]
+    core = (sign_of(sp.Mul(*(part for part in parts if part not in undecided)), domain) or 1) * sp.Mul(*undecided)
     for symbol in reversed(domain.symbols):
         slope = core.diff(symbol)
         if slope.is_Rational and slope != 0:

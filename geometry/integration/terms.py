@@ -107,7 +107,7 @@ class Expander:
     def _opened(self, wave: sp.Expr) -> sp.Expr:
         """cos(n u + c) and sin(n u + c) in terms of cos(u) and sin(u)."""
         phase, moving = wave.args[0].as_independent(*self._variables, as_Add=True)
-        if abs(moving.as_coeff_Mul()[0]) > _HIGHEST_EXPANDED_POWER:
+        if moving.is_Add or abs(moving.as_coeff_Mul()[0]) > _HIGHEST_EXPANDED_POWER:
             return wave
         held = sp.Dummy(real=True) if phase != 0 else phase
         return sp.expand_trig(wave.func(moving + held), deep=False).xreplace({held: phase})

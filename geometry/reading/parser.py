@@ -112,7 +112,9 @@ class Parser:
             if self._starts_factor():
                 if operator == "/":
                     raise self._error("A division reads two ways", "add brackets, as in a/(b*c) or (a/b)*c")
-                if self._next.kind == "number":
+                before, _, after = self._tokens[self._position - 1 : self._position + 2]
+                # "x 2" may be a lost power, but "x 2^k" is a product.
+                if self._next.kind == "number" and (before.kind == "number" or after.text != "^"):
                     raise self._error("An operator is missing", "write * or ^ before the number")
                 factors.append(self._power())
             elif operator := self.accept("*", "/"):

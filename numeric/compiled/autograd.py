@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import torch
+from torch.autograd import forward_ad
 
 
 class Differentiable(Protocol):
@@ -28,20 +29,22 @@ class _Evaluate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, (gradients[0][..., None] * _jacobian(ctx)).sum(-2)
+        return None, (gradients[0][..., None] * _jacobian(ctx.formulas, ctx.saved_tensors[0])).sum(-2)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
-        return (_jacobian(ctx) * tangents[1][..., None, :]).sum(-1)
+        # torch turns forward mode off in here, which would make jacfwd(jacfwd(f)) silently zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            points = forward_ad.unpack_dual(ctx.saved_tensors[0]).primal
+            return (_jacobian(ctx.formulas, points) * tangents[1][..., None, :]).sum(-1)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tuple[torch.Tensor, int]:
         return differentiable(inputs[0], inputs[1].movedim(in_dims[1], 0)), 0
 
 
-def _jacobian(ctx: Any) -> torch.Tensor:
-    (points,) = ctx.saved_tensors
-    return differentiable(ctx.formulas.jacobian, points).unflatten(-1, (-1, points.shape[-1]))
+def _jacobian(formulas: Differentiable, points: torch.Tensor) -> torch.Tensor:
+    return differentiable(formulas.jacobian, points).unflatten(-1, (-1, points.shape[-1]))
 
 
 def differentiable(formulas: Differentiable, points: torch.Tensor) -> torch.Tensor:

@@ -67,7 +67,7 @@ def rows_of(keywords: Mapping[str, Any], rows: Any, total: int) -> dict[str, Any
     per_sample = (
         name for name, value in keywords.items() if isinstance(value, Tensor) and value.shape[:1] == (total,)
     )
-    return {**keywords, **{name: keywords[name][rows] for name in per_sample}}
+    return {**keywords, **{name: keywords[name][rows].clone() for name in per_sample}}
 
 
 def call(model: Model, x: Tensor, keywords: Mapping[str, Any]) -> Tensor:

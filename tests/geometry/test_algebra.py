@@ -1,3 +1,4 @@
+import mpmath
 import pytest
 import sympy as sp
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from helpers import POSITIVE, REAL, UNIT
 
 DOMAIN = declare({"a": POSITIVE, "m": REAL, "p": UNIT, "q": "(0, 1-p)", "r": "(-1, 1)", "t": "(0, pi)"})
 a, m, p, q, r, t = DOMAIN.symbols
-POINTS = [{s: v.evalf(60) for s, v in point.items()} for point in DOMAIN.samples(4)]
+POINTS = [[mpmath.mpf(float(value)) for value in point.values()] for point in DOMAIN.samples(4)]
 
 
 def read(text):
@@ -43,21 +44,20 @@ expressions = st.recursive(
 @settings(max_examples=120)
 @given(expressions)
 def test_tidying_keeps_the_value_and_signs_are_safe(expression):
-    tidied = tidy(expression, DOMAIN)
+    before, after = (sp.lambdify(DOMAIN.symbols, e, "mpmath") for e in (expression, tidy(expression, DOMAIN)))
     for point in POINTS:
-        value = float(expression.xreplace(point).evalf(40))
-        assert float(tidied.xreplace(point).evalf(40)) == pytest.approx(value, rel=1e-12, abs=1e-25)
+        with mpmath.workdps(90):
+            value = float(before(*point))
+            assert float(after(*point)) == pytest.approx(value, rel=1e-12, abs=1e-25)
         assert abs(value) < 1e-25 or (1 if value > 0 else -1) in signs(expression, DOMAIN)
 
 
-@given(expressions, st.sampled_from([a, m, p]))
-def test_derivatives_match_differences(expression, symbol):
-    point, step = POINTS[1], sp.Float("1e-15", 60)
-    ahead, behind = (
-        expression.xreplace({**point, symbol: point[symbol] + h}).evalf(50) for h in (step, -step)
-    )
-    slope = float(derivative(expression, symbol).xreplace(point).evalf(30))
-    assert slope == pytest.approx(float((ahead - behind) / (2 * step)), rel=1e-9, abs=1e-15)
+@given(expressions, st.sampled_from([1, 3, 4, 5]))
+def test_derivatives_match_differences(expression, index):
+    function, slope = (sp.lambdify(DOMAIN.symbols, e, "mpmath") for e in (expression, derivative(expression, DOMAIN.symbols[index])))
+    with mpmath.workdps(30):
+        expected = mpmath.diff(function, POINTS[1], [int(i == index) for i in range(6)])
+        assert float(slope(*POINTS[1])) == pytest.approx(float(expected), rel=1e-9, abs=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import math
 
 import mpmath
+import numpy as np
 import pytest
 import scipy.stats
 import sympy as sp
@@ -64,7 +65,8 @@ def test_other_functions(name, text, function):
     point, law = LAWS[name]
     found = family(name).expectation(text)
     assert not found.has(sp.Integral, sp.Sum)
-    assert at(found, **point) == pytest.approx(law.expect(function), rel=1e-6)
+    with np.errstate(over="ignore"):
+        assert at(found, **point) == pytest.approx(law.expect(function), rel=1e-6)
 
 
 @pytest.mark.parametrize(
