@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from fisherlab.geometry import families
 
 ROOT = Path(__file__).parent.parent

@@ -90,7 +90,9 @@ class Generators:
         """A polynomial's terms as expressions."""
         used = self.present_in(polynomial)
         return [
-            sp.Mul(_rational(coefficient), *(meaning ** int(powers[at]) for at, meaning in used if powers[at]))
+            sp.Mul(
+                _rational(coefficient), *(meaning ** int(powers[at]) for at, meaning in used if powers[at])
+            )
             for powers, coefficient in polynomial.terms()
         ]
 

@@ -52,7 +52,11 @@ def signs(expression: sp.Expr, domain: Domain, budget: int = _SEARCH_DEPTH) -> S
     """
     # SymPy's own reasoning about sums is slow, so it is asked only about symbols and numbers.
     if expression.is_Atom or expression.is_number:
-        facts = (expression.is_extended_nonnegative, expression.is_nonzero, expression.is_extended_nonpositive)
+        facts = (
+            expression.is_extended_nonnegative,
+            expression.is_nonzero,
+            expression.is_extended_nonpositive,
+        )
         known = frozenset(sign for sign, never in zip((-1, 0, 1), facts, strict=True) if not never)
         if expression in (sp.oo, -sp.oo):
             return known - ZERO

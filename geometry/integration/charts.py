@@ -129,24 +129,39 @@ def around_circle(piece: Piece, domain: Domain) -> Iterator[Piece]:
 
 def substitutions(piece: Piece, monomials: Iterable[Monomial], domain: Domain) -> Iterator[list[Piece]]:
     """Ways to rewrite the piece as a sum of others, likeliest first, suggested by the monomials' bases."""
-    u = piece.variable
+    u, v = piece.variable, _VARIABLES[UNIT_INTERVAL]
+    half_turn, stretch = sp.acos(1 - 2 * v), 1 / sp.sqrt(v * (1 - v))
+    if piece.span == CIRCLE:
+        yield [piece.moved(UNIT_INTERVAL, side * half_turn, stretch) for side in (1, -1)]
+        return
+    if piece.span == UNIT_INTERVAL and piece.weight.has(sp.sin(sp.pi * u), sp.cos(sp.pi * u)):
+        yield [piece.moved(UNIT_INTERVAL, half_turn / sp.pi, stretch / sp.pi)]
     monomials = sorted(
         monomials, key=lambda m: sp.default_sort_key(sp.Tuple(*sorted(m, key=sp.default_sort_key)))
     )
     bases = sorted(
         {base for m in monomials for base, _ in m}, key=lambda b: (-size(b), sp.default_sort_key(b))
     )
+    for root in (
+        sorted(sp.Tuple(*bases).atoms(sp.Pow), key=sp.default_sort_key) if piece.span == REAL_LINE else ()
+    ):
+        # u = sinh(v)/√c takes the root out of √(1 + c u²).
+        c = root.base.coeff(u, 2)
+        if root.exp.is_Rational and root.exp.q == 2 and root.base == 1 + c * u**2 and is_positive(c, domain):
+            yield [piece.moved(REAL_LINE, sp.sinh(u) / sp.sqrt(c), sp.cosh(u) / sp.sqrt(c))]
+            break
     for centre in dict.fromkeys(_centres(monomials, bases, u, domain)) if piece.span == REAL_LINE else ():
         yield _cut(piece, centre)
     chains = [1 / base for base in bases if base.is_Add]
     chains += [part for base in bases for part in sp.preorder_traversal(base) if isinstance(part, sp.Expr)]
+    chains += [1 / chain for chain in chains if isinstance(chain, sp.exp)]
     for chain in dict.fromkeys(chains):
         curved = chain.count(u) == 1 and derivative(chain, u).has(u)
         if curved and (changed := _along_chain(piece, chain, domain)):
             yield [changed]
     if piece.span == UNIT_INTERVAL:
-        v = _VARIABLES[HALF_LINE]
-        yield [piece.moved(HALF_LINE, v / (1 + v), 1 / (1 + v) ** 2)]
+        odds = _VARIABLES[HALF_LINE]
+        yield [piece.moved(HALF_LINE, odds / (1 + odds), 1 / (1 + odds) ** 2)]
 
 
 def _centres(

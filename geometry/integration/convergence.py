@@ -81,7 +81,9 @@ def _positive_when(margin: sp.Expr, domain: Domain) -> sp.Basic:
         return sp.false
     parts = sp.Mul.make_args(factor(margin))
     undecided = [part for part in parts if signs(part, domain) not in ({1}, {-1})]
-    core = (sign_of(sp.Mul(*(part for part in parts if part not in undecided)), domain) or 1) * sp.Mul(*undecided)
+    core = (sign_of(sp.Mul(*(part for part in parts if part not in undecided)), domain) or 1) * sp.Mul(
+        *undecided
+    )
     for symbol in reversed(domain.symbols):
         slope = core.diff(symbol)
         if slope.is_Rational and slope != 0:

@@ -29,7 +29,7 @@ def summed(parts: Sequence[Values], count: int) -> Values:
 def integrate(piece: Piece, domain: Domain) -> Values:
     """Closed forms over an interval, where the search finds them."""
     for circular in around_circle(piece, domain):
-        values = _Search(domain).solve(circular, 0)
+        values = _Search(domain).solve(circular, 1)
         if any(values):
             return values
     parts = [_Search(domain).solve(standardised(part), _DEEPEST) for part in smooth_pieces(piece, domain)]

@@ -82,6 +82,14 @@ def _gaussian_on(span: Range) -> Kernel:
     return kernel
 
 
+def _beta_at_pole(a: sp.Expr, k: sp.Expr, m: sp.Expr) -> sp.Expr:
+    """The limit of ∂ₐᵐ B(a, b) as b → -k, which is finite for m > k."""
+    falling = sp.Mul(*(_A - j for j in range(1, k + 1)))
+    return differentiated(-((-1) ** k) * falling * sp.polygamma(0, _A) / sp.factorial(k), _A, m).xreplace(
+        {_A: a}
+    )
+
+
 def _beta(factors: Factors, u: sp.Symbol, domain: Domain) -> Value | None:
     """∫₀¹ u^(a-1) (1-u)^(b-1) logᵐu logⁿ(1-u) du = ∂ₐᵐ ∂_bⁿ B(a, b)."""
     match exponents(factors, u, 1 - u, sp.log(u), sp.log(1 - u)):
@@ -89,6 +97,10 @@ def _beta(factors: Factors, u: sp.Symbol, domain: Domain) -> Value | None:
             a, b, sign = left + 1, right + 1, (-1) ** (m + n)
             if b == 1 and n == 0:
                 formula = sign * sp.factorial(m) / a ** (m + 1)
+            elif are_counts(-b) and n == 0:
+                formula = _beta_at_pole(a, -b, m)
+            elif are_counts(-a) and m == 0:
+                formula = _beta_at_pole(b, -a, n)
             else:
                 normaliser = sp.gamma(_A) * sp.gamma(_B) / sp.gamma(_A + _B)
                 formula = differentiated(differentiated(normaliser, _A, m), _B, n).xreplace({_A: a, _B: b})

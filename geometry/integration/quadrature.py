@@ -75,6 +75,7 @@ class Quadrature:
         self, integrands: Sequence[sp.Expr], variable: sp.Symbol, span: Range, symbols: Sequence[sp.Basic]
     ) -> None:
         self.span, self.count = span, len(integrands)
+        self.has_logarithms = integrands[0].has(sp.log)
         cuts = [span.low, span.high, *(span.points or landmarks(sp.Tuple(*integrands), variable))]
         self.cuts = Tape(cuts, symbols, with_remainders)
         self.integrands = Tape(integrands, symbols, with_remainders, [variable])
@@ -107,13 +108,11 @@ class _Run:
             with precision(bits):
                 cuts, integrands = self._bound(bits)
                 balls = integrands(node.offset if node.cut is None else cuts[node.cut] + node.offset)
-                balls = [ball * stretch for ball in balls] if balls[0] != 0 or len(balls) == 1 else balls
+                balls = [ball * stretch for ball in balls]
             if balls[0].is_zero():
                 return [0.0] * len(balls)
             row = [
-                value
-                if float(ball.rad()) <= 1e-16 * max(abs(value := float(ball)), peak, 1e-40)
-                else math.nan
+                float(ball) if float(ball.rad()) <= 1e-16 * max(abs(float(ball)), peak, 1e-40) else math.nan
                 for ball, peak in zip(balls, self._peaks, strict=True)
             ]
             if not any(map(math.isnan, row)):
@@ -156,15 +155,24 @@ class _Run:
         for left, right in pairwise(nodes):
             peak = self._narrow_peak(self._path(left, right))
             for ends in pairwise((left, peak, right) if peak else (left, right)):
-                parts.append(self._trapezoid(self._path(*ends)))
+                part = self._trapezoid(self._path(*ends))
+                if part[0].error == math.inf and self._rule.has_logarithms:
+                    part = self._trapezoid(self._path(*ends, steep=True))
+                parts.append(part)
         return parts
 
-    def _path(self, left: Node, right: Node) -> Callable[[float], tuple[Node, arb]]:
-        """t ↦ (x, dx/dt), which crowds the nodes toward both ends at a double-exponential rate."""
+    def _path(self, left: Node, right: Node, *, steep: bool = False) -> Callable[[float], tuple[Node, arb]]:
+        """t ↦ (x, dx/dt), which crowds the nodes toward both ends at a double-exponential rate.
+
+        A `steep` path adds a third exponential, for tails that decay only like a power of log x.
+        """
         length = self._place(right) - self._place(left)
 
         def path(t: float) -> tuple[Node, arb]:
-            growth, speed = (arb(t).sinh() * 1.5).exp().mid(), 1.5 * math.cosh(t)
+            inner, speed = arb(t).sinh() * 1.5, arb(t).cosh() * 1.5
+            if steep:
+                inner, speed = inner.sinh(), speed * inner.cosh()
+            growth = inner.mid().exp().mid()
             if not length.is_finite():
                 end, sign = (left, 1) if self._place(left).is_finite() else (right, -1)
                 gap, stretch = growth, growth * speed
@@ -204,6 +212,11 @@ class _Run:
             for index in range(direction, direction * (_REACH + 1), direction):
                 rows[index] = self._terms(*path(index * step))
                 # Toward a cut the density may rise only very late, so go most of the way in any case.
+                # Far past the last term that mattered, a ratio of tails may be beyond any precision.
+                alive = self._matters(rows[index - direction])
+                rows[index] = [
+                    0.0 if math.isnan(v) and not was else v for v, was in zip(rows[index], alive, strict=True)
+                ]
                 density, before = abs(rows[index][0]), abs(rows[index - direction][0])
                 if not any(self._matters(rows[index])) and (abs(index) > 6 or density) and density <= before:
                     break

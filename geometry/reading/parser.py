@@ -105,19 +105,27 @@ class Parser:
             return token.text in "([{√" or (token.text == "|" and not self._inside_bars)
         return token.kind != "end"
 
+    def _divisor_is_closed(self, start: int) -> bool:
+        """Nobody means what follows to be below the line in `1/(2b) x` or in `1/sqrt(2pi) exp(...)`."""
+        last, following = self._tokens[self._position - 1], self._next
+        parted = last.text == ")" and following.kind == "name" and following.start > last.end
+        return parted and (self._tokens[start].text == "(" or following.text in ("exp", "e"))
+
     def _product(self) -> sp.Expr:
         factors = [self._sign(), self._power()]
-        operator = None
+        operator, start = None, 0
         while True:
             if self._starts_factor():
-                if operator == "/":
+                if operator == "/" and not self._divisor_is_closed(start):
                     raise self._error("A division reads two ways", "add brackets, as in a/(b*c) or (a/b)*c")
                 before, _, after = self._tokens[self._position - 1 : self._position + 2]
                 # "x 2" may be a lost power, but "x 2^k" is a product.
                 if self._next.kind == "number" and (before.kind == "number" or after.text != "^"):
                     raise self._error("An operator is missing", "write * or ^ before the number")
                 factors.append(self._power())
+                operator = None
             elif operator := self.accept("*", "/"):
+                start = self._position
                 factor = self._sign() * self._power()
                 factors.append(factor if operator == "*" else 1 / factor)
             else:

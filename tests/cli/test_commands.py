@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
-from safetensors.torch import save_file
-
 from fisherlab.cli import main
 from fisherlab.numeric import Pullback
+from safetensors.torch import save_file
 
 MODEL = "from torch import nn\ndef build():\n    return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3))\n"
 ANALYZE = "analyze --model net.py:build --weights w.pt --data x.npy --out out"

@@ -1,15 +1,14 @@
 import mpmath
 import pytest
 import sympy as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from fisherlab.geometry.algebra.calculus import derivative
 from fisherlab.geometry.algebra.field import tidy
 from fisherlab.geometry.algebra.signs import signs
 from fisherlab.geometry.reading.formulas import read_formula
 from fisherlab.geometry.reading.ranges import declare, names_in
 from helpers import POSITIVE, REAL, UNIT
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 DOMAIN = declare({"a": POSITIVE, "m": REAL, "p": UNIT, "q": "(0, 1-p)", "r": "(-1, 1)", "t": "(0, pi)"})
 a, m, p, q, r, t = DOMAIN.symbols
@@ -54,7 +53,10 @@ def test_tidying_keeps_the_value_and_signs_are_safe(expression):
 
 @given(expressions, st.sampled_from([1, 3, 4, 5]))
 def test_derivatives_match_differences(expression, index):
-    function, slope = (sp.lambdify(DOMAIN.symbols, e, "mpmath") for e in (expression, derivative(expression, DOMAIN.symbols[index])))
+    function, slope = (
+        sp.lambdify(DOMAIN.symbols, e, "mpmath")
+        for e in (expression, derivative(expression, DOMAIN.symbols[index]))
+    )
     with mpmath.workdps(30):
         expected = mpmath.diff(function, POINTS[1], [int(i == index) for i in range(6)])
         assert float(slope(*POINTS[1])) == pytest.approx(float(expected), rel=1e-9, abs=1e-15)

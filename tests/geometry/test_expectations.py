@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import scipy.stats
 import sympy as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from fisherlab.geometry import Family, InputError, VonMisesFisher
 from helpers import POSITIVE, REAL, UNIT, at, family, same
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 LAWS = {
     "normal": ({"mu": -0.4, "sigma": 1.3}, scipy.stats.norm(-0.4, 1.3)),

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import sympy as sp
 import sympy.stats
-
 from fisherlab.geometry import Family, InputError, families
 from fisherlab.geometry.integration import kernels
 from fisherlab.geometry.integration.convergence import Value
@@ -57,6 +56,7 @@ def test_results_read_as_in_a_textbook():
         ("(b/a) (x/a)^(b-1)/(1+(x/a)^b)^2", POSITIVE, {"a": POSITIVE, "b": POSITIVE}, "logistic", {"mu": "ln(a)", "s": "1/b"}),
         ("exp(-|ln(x)-mu|/b)/(2b x)", POSITIVE, {"mu": REAL, "b": POSITIVE}, "laplace", {}),
         ("s/(pi (x^2 - 2mu x + mu^2 + s^2))", REAL, {"mu": REAL, "s": POSITIVE}, "cauchy", {}),
+        ("s/(pi x ((ln(x)-mu)^2 + s^2))", POSITIVE, {"mu": REAL, "s": POSITIVE}, "cauchy", {}),
         ("a b exp(-a x) (1-exp(-a x))^(b-1)", POSITIVE, {"a": POSITIVE, "b": POSITIVE}, "kumaraswamy", {}),
     ],
 )  # fmt: skip

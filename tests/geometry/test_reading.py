@@ -2,13 +2,12 @@ import contextlib
 
 import pytest
 import sympy as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from fisherlab.geometry import Family, InputError
 from fisherlab.geometry.reading.formulas import read_formula
 from fisherlab.geometry.reading.ranges import declare
 from helpers import POSITIVE
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 NAMES = {
     n: sp.Symbol(n, positive=True) for n in ["x", "a", "b", "lambda", "beta", "gamma", "E", "I", "N", "S"]
@@ -39,6 +38,8 @@ x, a, b, lam, beta, gamma, E, I, N, S, mu, sigma = NAMES.values()  # noqa: E741
         ("E^I N S", E**I * N * S),
         ("x^{a-1}[1 + x]", x ** (a - 1) * (1 + x)),
         ("x^a(1-x)^b", x**a * (1 - x) ** b),
+        ("1/(2b) x 2^a", x * 2**a / (2 * b)),
+        ("1/sqrt(a) exp(x)", sp.exp(x) / sp.sqrt(a)),
         ("a^x/x!", a**x / sp.factorial(x)),
         ("exp(-ax)\n", sp.exp(-a * x)),
         ("Piecewise((a, x < 1), (b, True))", sp.Piecewise((a, x < 1), (b, True))),
@@ -53,6 +54,7 @@ def test_reads_what_people_type(text, expected):
     [
         ("1/2a^2", "add brackets"),
         ("a/b(x + 1)", "add brackets"),
+        ("1/sqrt(2pi) a", "add brackets"),
         ("e^-ax", "add brackets"),
         ("e^2x", "add brackets"),
         ("√2π", "add brackets"),

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import sympy as sp
-
 from fisherlab.geometry import Connection, Family, Form, InputError, Metric
 from helpers import POSITIVE, REAL, at, family, same
 

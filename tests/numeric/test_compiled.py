@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 import sympy as sp
 import torch
-from geomstats.information_geometry.beta import BetaDistributions
-from geomstats.information_geometry.normal import UnivariateNormalDistributions
-from hypothesis import given
-from hypothesis import strategies as st
-
 from fisherlab.geometry import AccuracyError, Family, InputError, Metric
 from fisherlab.numeric import compile_metric
+from geomstats.information_geometry.beta import BetaDistributions
+from geomstats.information_geometry.normal import UnivariateNormalDistributions
 from helpers import COUNTS, POSITIVE, REAL, UNIT, at, family
+from hypothesis import given
+from hypothesis import strategies as st
 from reference import FISHER
 
 _COMPILED = {}

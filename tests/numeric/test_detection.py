@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
+from fisherlab.numeric.detection import auroc
 from hypothesis import given
 from hypothesis import strategies as st
-
-from fisherlab.numeric.detection import auroc
 
 values = st.lists(st.integers(0, 5), min_size=1, max_size=12)
 

@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 import sympy as sp
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from torch import nn
-
 from fisherlab.geometry import InputError
 from fisherlab.numeric import Pullback, compile_metric
 from fisherlab.numeric.network import chunking
 from helpers import REAL, family
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
 
 
 def network(*layers, seed=0):

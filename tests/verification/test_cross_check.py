@@ -1,7 +1,6 @@
 import inspect
 
 import pytest
-
 from fisherlab.geometry import Family, Metric, families
 from fisherlab.verification import cross_check
 from helpers import COUNTS, POSITIVE, REAL, UNIT, family
@@ -31,6 +30,10 @@ def test_catalogue(name):
         ("x^(p-1) exp(-(a x + 1/x))", POSITIVE, {"p": REAL, "a": POSITIVE}),
         ("exp(-(x-m)^2/s)", POSITIVE, {"m": REAL, "s": POSITIVE}),
         ("1 + 2r cos(x-m)", "(0, 2pi)", {"m": "circle", "r": "(0, 1/2)"}),
+        ("x^(a-1) (1-x^a)", UNIT, {"a": POSITIVE}),
+        ("sin(x)^a", "(0, pi)", {"a": POSITIVE}),
+        ("(1 + cos(x-m))^s", "circle", {"m": "circle", "s": "(1, oo)"}),
+        ("exp(b x - a sqrt(1 + x^2))", REAL, {"a": POSITIVE, "b": "(-a, a)"}),
         ("1 + a x", "(-1, 1)", {"a": "(-1, 1)"}),
         ("x^(-s)", "{1, 2, ...}", {"s": "(1, oo)"}),
         ("r^x/(x!)^v", COUNTS, {"r": POSITIVE, "v": "(1, oo)"}),
