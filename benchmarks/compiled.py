@@ -1,5 +1,7 @@
 """Compiled metrics against geomstats' hand-written ones."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from fisherlab.geometry import families
@@ -19,7 +21,7 @@ def main():
         for method in ("metric_matrix", "christoffels"):
             for batch in (points[0], points):
                 calls = ((space.metric, batch), (ours, batch), (ours, torch.from_numpy(batch)))
-                theirs, *times = best(*(lambda f=getattr(m, method), p=p: f(p) for m, p in calls))
+                theirs, *times = best(*(partial(getattr(m, method), p) for m, p in calls))
                 row(
                     f"{name} {method}",
                     batch.size // 2,
@@ -35,5 +37,5 @@ def main():
         )
         row(
             name,
-            *best(*(lambda f=f, p=batch: f(p) for f in (ours.metric_matrix, ours.christoffels)), rounds=3),
+            *best(*(partial(f, batch) for f in (ours.metric_matrix, ours.christoffels)), rounds=3),
         )

@@ -82,10 +82,17 @@ def main():
     print(
         f"ms an image: dense {slow:.1f}, vmap {by_vmap:.2f}, loop {by_loop:.2f}, ten forward passes {10 * once:.2f}\n"
     )
-    header("batch", "ms an image", "× dense", "× vmap", "× loop", "share of the floor")
-    for size in (1, 2, 4, 8, 64, 256, 1024):
+    header("batch", "ms an image", "× dense", "× vmap", "× loop", "× vmap at that batch")
+    for size in (1, 2, 4, 8, 64, 1024):
         ours = 1e3 * best(lambda size=size: net.spectrum(images[:size]), rounds=3)[0] / size
-        row(size, ours, slow / ours, by_vmap / ours, by_loop / ours, f"{10 * once / ours:.0%}")
+        row(
+            size,
+            ours,
+            slow / ours,
+            by_vmap / ours,
+            by_loop / ours,
+            per_input(vmapped, model, images[: min(size, 256)], (size,)) / ours,
+        )
     exact = 1e3 * best(lambda: net.rotation_rate(images[:128]), rounds=3)[0] / 128
     print(
         f"\nRotation rate: {exact:.2f} ms an image, against {per_input(differences, model, images[:64]):.2f} by differences\n"

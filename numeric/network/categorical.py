@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-# Beyond this many nats a class cannot matter, and its square root would underflow.
-_FAINTEST = -1200.0
+# Beyond this many nats a class cannot matter, and its weight would underflow.
+_FAINTEST = -600.0
 
 
 class Categorical:
@@ -22,14 +22,12 @@ class Categorical:
         self.scale = self._others[:, 0]
         self.entropy = -log_top[:, 0] - (self._others * y).sum(dim=1)
 
-    def root_times(self, rows: Tensor) -> Tensor:
-        """L rows, where LᵀL = G/scale. Row j of L contrasts class j with the mean of the likelier ones."""
+    def root(self) -> Tensor:
+        """L with LᵀL = G/scale. Its row j contrasts class j with the mean of the likelier ones."""
         so_far = self._top + self._others.cumsum(dim=1)
-        before = torch.cat([self._top, so_far[:, :-1]], dim=1)
-        weighted = (self._others[..., None] * rows).cumsum(dim=1)
-        earlier = torch.cat([torch.zeros_like(weighted[:, :1]), weighted[:, :-1]], dim=1)
+        before = so_far - self._others
         lengths = (self._log_scaled / 2).exp() * (before / so_far).sqrt()
-        return lengths[..., None] * (rows - earlier / before[..., None])
+        return lengths.diag_embed() - ((lengths / before)[..., None] * self._others[:, None]).tril(-1)
 
     def _mean(self, u: Tensor) -> Tensor:
         return (self._others * u).sum(dim=1, keepdim=True)

@@ -1,6 +1,5 @@
 """The pulled-back metric Θ = JᵀGJ on one chunk of inputs, held as its thin factor."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -8,29 +7,29 @@ from torch import Tensor
 
 from ...geometry import InputError
 from .categorical import Categorical
+from .chunking import Logits, Plan, joined, with_fast_layers
 
 # Below this many rounding errors of gap, the top eigenvector is not determined.
 _LEAST_GAP = 64
+_FAINT = 1e-7
 
 
 class Linearisation:
-    """One forward pass and classes - 1 backward passes, `together` of them at a time.
+    """One forward pass and classes - 1 backward passes, run as the plan says, for k eigenpairs.
 
     With `keep_graph`, every result can be differentiated by x.
     """
 
-    def __init__(
-        self, logits: Callable[[Tensor], Tensor], x: Tensor, together: int, *, keep_graph: bool
-    ) -> None:
-        self._logits, self._keep_graph = logits, keep_graph
+    def __init__(self, logits: Logits, x: Tensor, plan: Plan, k: int, *, keep_graph: bool) -> None:
+        self._logits, self._k, self._keep_graph = logits, k, keep_graph
         self._x = x if keep_graph else x.detach().clone().requires_grad_()
-        scores = logits(self._x)
+        scores = with_fast_layers(logits, self._x) if plan.fast_layers and not keep_graph else logits(self._x)
         self.order = scores.detach().argsort(dim=1, descending=True, stable=True)
         self._y = self._margins(scores)
         self._values = self._y if keep_graph else self._y.detach()
         self.output = Categorical(self._values)
-        self._jacobian = self._rows(together).double()
-        if not self._jacobian.isfinite().all():
+        self._jacobian = self._rows(scores, plan.passes_together(*self._y.shape))
+        if not self._jacobian.detach().sum().isfinite():
             raise InputError(
                 "The model's gradient holds NaN or infinity; look for a root or norm taken at zero."
             )
@@ -39,47 +38,48 @@ class Linearisation:
         ranked = scores.gather(1, self.order)
         return ranked[:, 1:] - ranked[:, :1]
 
-    def _rows(self, together: int) -> Tensor:
-        """∂y/∂x as (batch, classes - 1, inputs)."""
-        batch, count = self._y.shape
-        seeds = torch.eye(count, dtype=self._y.dtype, device=self._y.device)[:, None].expand(
-            count, batch, count
-        )
+    def _rows(self, scores: Tensor, together: int) -> Tensor:
+        """∂y/∂x in float64, as (batch, classes - 1, inputs)."""
 
         def pulled(seed: Tensor) -> Tensor:
             (gradient,) = torch.autograd.grad(
-                self._y,
-                self._x,
-                seed,
-                retain_graph=True,
-                create_graph=self._keep_graph,
-                allow_unused=True,
-                is_grads_batched=seed.ndim == 3,
+                scores, self._x, seed, retain_graph=True, create_graph=self._keep_graph, allow_unused=True
             )
             if gradient is None:
                 raise InputError(
                     "The model's output has no gradient in its input; remove any detach or no_grad."
                 )
-            return gradient.reshape(-1, batch, self._x[0].numel())
+            return gradient
 
-        return torch.cat(
-            [pulled(seed) for seed in (seeds.split(together) if together > 1 else seeds)]
-        ).transpose(0, 1)
+        identity = torch.eye(scores.shape[1], dtype=scores.dtype, device=scores.device)
+        seeds = identity[self.order.T[1:]] - identity[self.order[:, 0]]
+        return joined(pulled, seeds, together).flatten(2).double()
 
     @cached_property
     def _decomposition(self) -> tuple[Tensor, Tensor, Tensor]:
-        """With Jᵀ = QR and L Rᵀ = U S Vᵀ: S², V and Q. No Gram matrix squares the small values away."""
-        basis, triangle = torch.linalg.qr(self._jacobian.mT)
-        rotation, singular, _ = torch.linalg.svd(self.output.root_times(triangle.mT).mT, full_matrices=False)
-        return singular**2, rotation, basis
+        """The eigenvalues and eigenvectors of M Mᵀ, descending, and M itself, where Θ = scale × MᵀM.
 
-    def eigenvalues(self, k: int) -> Tensor:
-        return self._decomposition[0][:, :k] * self.output.scale[:, None]
+        M's rows fall off in size, which lets its SVD find even the tiny eigenvalues that eigh loses.
+        """
+        factor = self.output.root() @ self._jacobian
+        if factor.shape[1] > factor.shape[2]:
+            factor = torch.linalg.qr(factor).R
+        values, vectors = torch.linalg.eigh(-factor @ factor.mT)
+        values = (-values).clamp(min=0)
+        faint = values[:, : self._k][:, -1] < _FAINT * values[:, 0]
+        if faint.any():
+            _, singular, right = torch.linalg.svd(factor[faint].mT, full_matrices=False)
+            values, vectors = values.index_put((faint,), singular**2), vectors.index_put((faint,), right.mT)
+        return values, vectors, factor
 
-    def eigenvectors(self, k: int) -> Tensor:
+    def eigenvalues(self) -> Tensor:
+        return self._decomposition[0][:, : self._k] * self.output.scale[:, None]
+
+    def eigenvectors(self) -> Tensor:
         """Unit vectors as (batch, k, *input shape), each with its largest component positive."""
-        _, rotation, basis = self._decomposition
-        vectors = (basis @ rotation[..., :k]).mT
+        _, vectors, factor = self._decomposition
+        # Orthonormalising also completes the basis where the rank runs out.
+        vectors = torch.linalg.qr((vectors[..., : self._k].mT @ factor).mT).Q.mT
         signs = vectors.gather(2, vectors.abs().argmax(dim=2, keepdim=True)).sign()
         return (vectors * signs).unflatten(2, self._x.shape[1:])
 
@@ -95,15 +95,16 @@ class Linearisation:
 
     def rotation_rate(self) -> Tensor:
         """‖(λ₁ - Θ)⁺ (D_v Θ) v‖, where (D_v Θ) v = (D_v J)ᵀ G J v + Jᵀ (D_v G) J v + Jᵀ G (D_v J) v."""
-        values, rotation, basis = self._decomposition
-        v = self.eigenvectors(1).flatten(1)
+        values, vectors, factor = self._decomposition
+        v = self.eigenvectors()[:, 0].flatten(1)
         u = _apply(self._jacobian, v)
         turning, bending = self._second_derivatives(v, self.output.times(u), u)
         push = turning + _apply(self._jacobian.mT, self.output.slope_times(u) + self.output.times(bending))
-        inside = _apply(basis.mT, push)
-        along_others = _apply(rotation.mT, inside)[:, 1:] / (values[:, :1] - values[:, 1:])
-        in_kernel = (push - _apply(basis, inside)) / values[:, :1]
-        rate = torch.cat([along_others, in_kernel], dim=1).norm(dim=1)
+        # Off v, (λ₁ - Θ)⁻¹ = (1 + Mᵀ (λ₁ - M Mᵀ)⁻¹ M)/λ₁, which covers Θ's kernel too.
+        others = vectors[..., 1:]
+        shares = _apply(others.mT, _apply(factor, push)) / (values[:, :1] - values[:, 1:])
+        turn = push - v * (push * v).sum(dim=1, keepdim=True) + _apply(factor.mT, _apply(others, shares))
+        rate = turn.norm(dim=1) / values[:, 0]
         return torch.where(self.gap() > _LEAST_GAP * torch.finfo(self._x.dtype).eps, rate, torch.nan)
 
     def _second_derivatives(self, v: Tensor, w: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:

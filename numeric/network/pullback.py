@@ -56,9 +56,8 @@ class Pullback:
 
     def spectrum(self, x: Any, k: int = 3, model_kwargs: Keywords = None) -> Spectrum:
         """The top k eigenpairs of Θ. k is capped at the largest possible rank."""
-        k = _count(k)
         return Spectrum(
-            *self._each_chunk(x, model_kwargs, lambda at: (at.eigenvalues(k), at.eigenvectors(k)))
+            *self._each_chunk(x, model_kwargs, lambda at: (at.eigenvalues(), at.eigenvectors()), k)
         )
 
     def rotation_rate(self, x: Any, model_kwargs: Keywords = None) -> Any:
@@ -71,19 +70,18 @@ class Pullback:
 
     def analyze(self, x: Any, k: int = 3, model_kwargs: Keywords = None) -> Analysis:
         """Every indicator from one set of passes."""
-        k = _count(k)
 
         def indicators(at: Linearisation) -> tuple[Tensor, ...]:
             return (
                 at.order[:, 0],
                 at.output.entropy,
-                at.eigenvalues(k),
+                at.eigenvalues(),
                 at.gap(),
                 at.rotation_rate(),
                 at.boundary_distance(),
             )
 
-        return Analysis(*self._each_chunk(x, model_kwargs, indicators))
+        return Analysis(*self._each_chunk(x, model_kwargs, indicators, k))
 
     def classes(self, x: Any, model_kwargs: Keywords = None) -> int:
         """The number of classes that the model gives for inputs like these."""
@@ -104,8 +102,10 @@ class Pullback:
         return self._plans[key]
 
     def _each_chunk(
-        self, x: Any, keywords: Keywords, measure: Callable[[Linearisation], tuple[Tensor, ...]]
+        self, x: Any, keywords: Keywords, measure: Callable[[Linearisation], tuple[Tensor, ...]], k: int = 1
     ) -> list[Any]:
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k is {k!r}; ask for a whole number of eigenpairs, at least 1.")
         batch, keywords = as_batch(x), keywords or {}
         keep_graph = batch.requires_grad and torch.is_grad_enabled()
         like = next(weights_of(self.model), batch)
@@ -120,17 +120,9 @@ class Pullback:
                 rows = slice(start, start + chosen.rows)
                 run = partial(self._logits, keywords=rows_of(keywords, rows, len(batch)))
                 chunk = batch[rows].to(like)
-                found = measure(
-                    Linearisation(run, chunk, chosen.passes_together(len(chunk)), keep_graph=keep_graph)
-                )
+                found = measure(Linearisation(run, chunk, chosen, int(k), keep_graph=keep_graph))
                 parts.append(
                     [part.to(batch.device, dtype if part.is_floating_point() else None) for part in found]
                 )
         results = [torch.cat(column) for column in zip(*parts, strict=True)]
         return results if isinstance(x, Tensor) else [result.numpy() for result in results]
-
-
-def _count(k: Any) -> int:
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k is {k!r}; ask for a whole number of eigenpairs, at least 1.")
-    return int(k)

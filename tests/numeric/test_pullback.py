@@ -92,6 +92,11 @@ def test_exact_rotation_rates(logit, point, rate):
     assert Pullback(logit).rotation_rate(np.array([point]))[0] == pytest.approx(rate, abs=1e-10)
 
 
+class Viewed(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)
+
+
 class Recurrent(nn.Module):
     def __init__(self, kind):
         super().__init__()
@@ -106,12 +111,15 @@ class Recurrent(nn.Module):
     [
         (lambda: [nn.Conv2d(1, 3, 3), nn.BatchNorm2d(3), nn.GELU(), nn.AvgPool2d(2), nn.Flatten(), nn.Dropout(), nn.Linear(12, 4)], (1, 6, 6)),
         (lambda: [nn.LeakyReLU(inplace=True), nn.Conv1d(2, 3, 2), nn.ReLU(inplace=True), nn.MaxPool1d(2), nn.Flatten(), nn.Linear(9, 4)], (2, 7)),
+        (lambda: [nn.Conv2d(2, 6, (3, 2), 2, 1), nn.Tanh(), nn.AvgPool2d((3, 2)), nn.Flatten(), nn.Linear(24, 4)], (2, 11, 6)),
+        (lambda: [nn.Conv2d(1, 5, 2, dilation=2), nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(20, 4)], (1, 6, 6)),
+        (lambda: [nn.Conv2d(1, 5, 3), nn.Tanh(), Viewed(), nn.Linear(20, 4)], (1, 4, 4)),
         (lambda: [Recurrent(nn.LSTM)], (4, 3)),
         (lambda: [Recurrent(nn.GRU)], (4, 3)),
         (lambda: [nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True), nn.Flatten(), nn.Linear(12, 4)], (3, 4)),
         (lambda: [nn.Linear(4, 6), nn.GroupNorm(2, 6), nn.SiLU(), nn.Linear(6, 4), nn.LogSoftmax(1)], (4,)),
     ],
-    ids=["batchnorm", "inplace", "lstm", "gru", "transformer", "groupnorm"],
+    ids=["batchnorm", "inplace", "strided", "dilated", "view", "lstm", "gru", "transformer", "groupnorm"],
 )  # fmt: skip
 def test_models_as_they_come(layers, shape):
     model, x = network(*layers()), noise(3, *shape)
