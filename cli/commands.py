@@ -18,6 +18,13 @@ app = typer.Typer(
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Repeated = list[str] | None
+File = Annotated[Path | None, typer.Argument(help="A TOML file that defines the family.")]
+Density = Annotated[str | None, typer.Option(help="A density in x, such as 'r exp(-r x)'.")]
+Support = Annotated[Repeated, typer.Option(help="The range of x, or 'y=(0, 1)' for each variable.")]
+Parameter = Annotated[Repeated, typer.Option(help="'k=(0, oo)', once for each coordinate, in order.")]
+Constant = Annotated[Repeated, typer.Option(help="'n={1, 2, ...}', for a symbol that is no coordinate.")]
+Name = Annotated[str | None, typer.Option(help="A catalogue entry, such as gamma or 'categorical(10)'.")]
+Normalize = Annotated[bool, typer.Option("--normalize", help="Divide the density by its integral.")]
 
 
 def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_json: bool) -> None:
@@ -26,23 +33,13 @@ def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_j
 
 @app.command()
 def derive(
-    file: Annotated[Path | None, typer.Argument(help="A TOML file that defines the family.")] = None,
-    density: Annotated[str | None, typer.Option(help="A density in x, such as 'r exp(-r x)'.")] = None,
-    support: Annotated[
-        Repeated, typer.Option(help="The range of x, or 'y=(0, 1)' for each variable.")
-    ] = None,
-    parameter: Annotated[
-        Repeated, typer.Option(help="'k=(0, oo)', once for each coordinate, in order.")
-    ] = None,
-    constant: Annotated[
-        Repeated, typer.Option(help="'n={1, 2, ...}', for a symbol that is no coordinate.")
-    ] = None,
-    family: Annotated[
-        str | None, typer.Option(help="A catalogue entry, such as gamma or 'categorical(10)'.")
-    ] = None,
-    normalize: Annotated[
-        bool, typer.Option("--normalize", help="Divide the density by its integral.")
-    ] = False,
+    file: File = None,
+    density: Density = None,
+    support: Support = None,
+    parameter: Parameter = None,
+    constant: Constant = None,
+    family: Name = None,
+    normalize: Normalize = False,
     christoffels: Annotated[
         bool, typer.Option("--christoffels", help="Derive the Christoffel symbols too.")
     ] = False,
@@ -57,9 +54,36 @@ def derive(
     chosen = family_input.read_family(
         file, family, density, support or [], parameter or [], constant or [], normalize
     )
-    point = family_input.assignments(at or [], "--at", "k=2.5")
+    point = family_input.numbers(at or [])
     result = derivation.derive(chosen, christoffels=christoffels, curvature=curvature, at=point, latex=latex)
     _show(result, derivation.as_text, as_json)
+
+
+@app.command()
+def generate(
+    file: File = None,
+    density: Density = None,
+    support: Support = None,
+    parameter: Parameter = None,
+    constant: Constant = None,
+    family: Name = None,
+    normalize: Normalize = False,
+    target: Annotated[str, typer.Option(help="torch or numpy.")] = "torch",
+    at: Annotated[Repeated, typer.Option(help="'n=12', the value of each constant.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The file to write; standard output by default.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a cross-checked module for a family's metric that runs without fisherlab."""
+    from . import family_input, generation
+
+    chosen = family_input.read_family(
+        file, family, density, support or [], parameter or [], constant or [], normalize
+    )
+    result = generation.generate(chosen, target, family_input.numbers(at or []), out)
+    if result["status"] != "confirmed":
+        typer.echo(f"error: no module was written, because its cross-check is {result['verdict']}.", err=True)
+        raise typer.Exit(1)
+    _show(result, generation.as_text, as_json)
 
 
 @app.command()

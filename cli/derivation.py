@@ -8,7 +8,6 @@ from typing import Any
 import sympy as sp
 
 from ..geometry import Family
-from ..geometry.reading.formulas import read_formula
 from ..geometry.reading.names import spelling
 
 _MANY = 6
@@ -19,7 +18,7 @@ def derive(
     *,
     christoffels: bool = False,
     curvature: bool = False,
-    at: dict[str, str] | None = None,
+    at: dict[str, float] | None = None,
     latex: bool = False,
 ) -> dict[str, Any]:
     """The metric and whatever else was asked for, with formulas as text."""
@@ -47,7 +46,7 @@ def derive(
     if at:
         from ..numeric import compile_metric
 
-        point = {name: float(read_formula(value, {})) for name, value in at.items()}
+        point = dict(at)
         fixed = {spelling(symbol.name) for symbol in metric.constants.symbols}
         constants = {name: point.pop(name) for name in list(point) if spelling(name) in fixed}
         values = compile_metric(metric, constants).metric_matrix(point).tolist()

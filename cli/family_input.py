@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..geometry import Family, InputError, families
+from ..geometry.reading.formulas import read_formula
 
 FORMAT = 1
 _KEYS = {
@@ -29,6 +30,13 @@ def assignments(texts: list[str], option: str, example: str) -> dict[str, str]:
             raise InputError(f"{option} '{text}' {cause}; write {option} '{example}', once for each name.")
         found[name] = value
     return found
+
+
+def numbers(texts: list[str]) -> dict[str, float]:
+    """The values of repeated --at options."""
+    return {
+        name: float(read_formula(value, {})) for name, value in assignments(texts, "--at", "k=2.5").items()
+    }
 
 
 def read_family(

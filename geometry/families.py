@@ -153,7 +153,7 @@ def dirichlet(size: int) -> Family:
 @_listed
 def diagonal_normal(size: int) -> Family:
     """Independent normal laws, in mu_1, sigma_1, mu_2, sigma_2, ..."""
-    return Family.product(*[normal()] * _size(size, 1, 32))
+    return Family.product(*[normal()] * _size(size, 2, 32))
 
 
 @_listed

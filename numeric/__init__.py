@@ -1,25 +1,43 @@
-"""Arrays: compiled metrics, and the geometry of trained networks."""
+"""Arrays: special functions, compiled metrics and their geodesics, and the geometry of trained networks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import special, vmf
+
 if TYPE_CHECKING:
+    from .compiled.connection import CompiledConnection, compile_connection
     from .compiled.metric import CompiledMetric, compile_metric
+    from .generation.module import generate_code
+    from .geomstats_bridge import to_geomstats as to_geomstats
     from .network.pullback import Analysis, Pullback, Spectrum
 
-__all__ = ["Analysis", "CompiledMetric", "Pullback", "Spectrum", "compile_metric"]
+# `to_geomstats` is left out, because `import *` must work without that extra.
+__all__ = [
+    "Analysis",
+    "CompiledConnection",
+    "CompiledMetric",
+    "Pullback",
+    "Spectrum",
+    "compile_connection",
+    "compile_metric",
+    "generate_code",
+    "special",
+    "vmf",
+]
 
-# Importing torch takes a second or more, which work in NumPy should not pay.
+# Importing torch or geomstats takes a second or more, which work in NumPy should not pay.
 _HOMES = {
-    "CompiledMetric": ".compiled.metric",
-    "compile_metric": ".compiled.metric",
-    "Analysis": ".network.pullback",
-    "Pullback": ".network.pullback",
-    "Spectrum": ".network.pullback",
+    ".compiled.connection": ("CompiledConnection", "compile_connection"),
+    ".compiled.metric": ("CompiledMetric", "compile_metric"),
+    ".generation.module": ("generate_code",),
+    ".geomstats_bridge": ("to_geomstats",),
+    ".network.pullback": ("Analysis", "Pullback", "Spectrum"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -60,6 +60,7 @@ _OPERATIONS: dict[Any, Operation] = {
     sp.Min: lambda *values: reduce(arb.min, values),
     sp.Piecewise: _piecewise,
     sp.And: lambda *tests: all(tests),
+    sp.ITE: lambda test, then, otherwise: then if test else otherwise,
     sp.Or: lambda *tests: any(tests),
     sp.StrictLessThan: _relation(operator.lt),
     sp.LessThan: _relation(operator.le),
@@ -150,17 +151,19 @@ def sharp_values(tape: Tape, inputs: Sequence[arb | float]) -> list[float]:
     return [float(value) if _is_sharp(value) or value.is_exact() else math.nan for value in values]
 
 
-def limit_values(tape: Tape, inputs: Sequence[float], free: int) -> list[float]:
-    """As `sharp_values`, but 0/0 is replaced by its limit in the last `free` inputs, where there is one."""
+def limit_values(tape: Tape, inputs: Sequence[float], free: Sequence[bool]) -> list[float]:
+    """As `sharp_values`, but 0/0 is replaced by its limit in the `free` inputs, where there is one."""
     values = sharp_values(tape, inputs)
     if not any(map(math.isnan, values)):
         return values
     nearby = []
     for side, slant in product((1, -1), (0.37, 1.61)):
         with precision(PRECISIONS[1]):
-            steps = [side * (1 + i) ** slant * (1 + slant) * 2.0**-130 for i in range(free)]
-            moved = [arb(v) + arb(step) * (abs(v) or 1) for v, step in zip(inputs[::-1], steps, strict=False)]
-        nearby.append(sharp_values(tape, [*inputs[: len(inputs) - free], *moved[::-1]]))
+            steps = [
+                side * (1 + i) ** slant * (1 + slant) * 2.0**-130 * moves for i, moves in enumerate(free)
+            ]
+            moved = [arb(v) + arb(step) * (abs(v) or 1) for v, step in zip(inputs, steps, strict=True)]
+        nearby.append(sharp_values(tape, moved))
 
     def limit(near: Sequence[float]) -> float:
         defined = [value for value in near if math.isfinite(value)]

@@ -103,6 +103,8 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
             slope = exponent * base ** (exponent - 1) * derivative(base, symbol)
             growth = derivative(exponent, symbol)
             return slope + (expression * sp.log(base) * growth if growth != 0 else 0)
+        case sp.log():
+            return log_derivative(arguments[0], symbol)
         case sp.Abs():
             return sp.sign(arguments[0]) * derivative(arguments[0], symbol)
         case sp.sign():

@@ -195,7 +195,7 @@ class Family(StatisticalModel):
         logs = [logarithm(law.density) for law in self.independent_laws]
         return sp.Add(*(self._mean(log - log.xreplace(other), domain) for log in logs))
 
-    def _masses(self) -> Sequence[sp.Expr]:
+    def total_masses(self) -> Sequence[sp.Expr]:
         return [law.remainder(()) for law in self.independent_laws]
 
 

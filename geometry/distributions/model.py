@@ -39,7 +39,8 @@ class StatisticalModel(Space):
         """KL from the point in the coordinates to the point `other`."""
         raise NotImplementedError
 
-    def _masses(self) -> Sequence[sp.Expr]:
+    def total_masses(self) -> Sequence[sp.Expr]:
+        """The integral of each density, as it stands."""
         return ()
 
     def _indices(self, order: int) -> list[Index]:
@@ -54,7 +55,9 @@ class StatisticalModel(Space):
     @cached_property
     def _fisher(self) -> Metric:
         matrix = sp.Matrix(self._symmetric(2).tolist())
-        return Metric.derived(matrix, self, self._masses() if matrix.has(sp.Integral, sp.Sum) else ())
+        metric = Metric.derived(matrix, self, self.total_masses() if matrix.has(sp.Integral, sp.Sum) else ())
+        metric.origin = self, {symbol: symbol for symbol in self.domain.symbols}
+        return metric
 
     @cached_property
     def _skewness(self) -> sp.ImmutableDenseNDimArray:
@@ -87,7 +90,8 @@ class StatisticalModel(Space):
                 algebra.first_kind(*index) - field.convert(weight / 2) * field.convert(skewness[index])
             )
         )
-        return Connection(as_array(field, symbols, self.dimension, 3), self.parameters, constants)
+        array = as_array(field, symbols, self.dimension, 3)
+        return Connection.derived(array, self.parameters, constants, self.total_masses())
 
     def jeffreys_prior(self) -> sp.Expr:
         """√det g, not normalised."""
@@ -104,6 +108,16 @@ class StatisticalModel(Space):
         pairs = product(enumerate(slopes), repeat=2)
         return tidy(sp.Add(*(a * b * inverse[i, j] for (i, a), (j, b) in pairs)), self.domain)
 
+    @property
+    def second_point(self) -> dict[sp.Symbol, sp.Symbol]:
+        """The symbols that `kl` uses for q's coordinates."""
+        suffix = "_q"
+        while any(spelling(f"{symbol.name}{suffix}") in self.names for symbol in self.coordinates):
+            suffix += "q"
+        return {
+            symbol: sp.Symbol(f"{symbol.name}{suffix}", **symbol.assumptions0) for symbol in self.coordinates
+        }
+
     def kl(
         self, other: Mapping[Any, Formula] | None = None, constants: Declarations | None = None
     ) -> sp.Expr:
@@ -113,7 +127,7 @@ class StatisticalModel(Space):
         further `constants`. Those that it leaves out are p's.
         """
         if other is None:
-            point = {c: sp.Symbol(f"{c.name}_q", **c.assumptions0) for c in self.coordinates}
+            point = self.second_point
             return self._divergence(point, self.domain + self.parameters.renamed(point))
         domain = self.domain + declare(constants, self.scope)
         point = self.by_coordinate(other, names_in(domain))

@@ -63,6 +63,12 @@ def declare(declarations: Declarations | Domain | None, known: Domain | None = N
     return declared
 
 
+def sphere_components(angles: tuple[sp.Symbol, ...]) -> tuple[sp.Expr, ...]:
+    """The unit vector (cos θ₁, sin θ₁ cos θ₂, ..., sin θ₁ ⋯ sin φ)."""
+    sines = [sp.Mul(*map(sp.sin, angles[:i])) for i in range(len(angles) + 1)]
+    return (*map(mul, sines, map(sp.cos, angles)), sines[-1])
+
+
 def _embedded(name: str, spherical: bool, size: int, known: Domain) -> Domain:
     """The unit sphere in Rⁿ in its angles, or the simplex of n probabilities in the first n - 1."""
     if not 2 <= size <= MAX_COMPONENTS:
@@ -73,8 +79,7 @@ def _embedded(name: str, spherical: bool, size: int, known: Domain) -> Domain:
         domain = declare(
             {f"{name}_theta{i + 1}": "(0, pi)" for i in range(size - 2)} | {f"{name}_phi": CIRCLE}, known
         )
-        sines = [sp.Mul(*map(sp.sin, domain.symbols[:i])) for i in range(size)]
-        components = (*map(mul, sines, map(sp.cos, domain.symbols)), sines[-1])
+        components = sphere_components(domain.symbols)
     else:
         shares = [sp.Symbol(f"{name}{i + 1}", positive=True) for i in range(size - 1)]
         domain = Domain(tuple((p, Range(sp.S.Zero, 1 - sp.Add(*shares[:i]))) for i, p in enumerate(shares)))

@@ -1,6 +1,6 @@
 """Affine connections and their curvature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -68,6 +68,15 @@ class Connection(Space):
         super().__init__(parameters, constants)
         self._christoffels = read_array(christoffels, self.names, 3, self.dimension)
 
+    @classmethod
+    def derived(
+        cls, christoffels: Any, parameters: Domain, constants: Domain, masses: Iterable[sp.Expr]
+    ) -> "Connection":
+        """A connection whose integrals are against densities with these total masses."""
+        connection = cls(christoffels, parameters, constants)
+        connection.masses = tuple(masses)
+        return connection
+
     def __repr__(self) -> str:
         return f"Connection({self._christoffels}, coordinates={self.coordinates})"
 
@@ -120,9 +129,8 @@ class Connection(Space):
             return algebra.slope(i, j, m) - field.generators.total(turned)
 
         constants = Domain.union([self.constants, metric.constants])
-        return Connection(
-            as_array(field, algebra.raised(lowered), self.dimension, 3), self.parameters, constants
-        )
+        symbols = as_array(field, algebra.raised(lowered), self.dimension, 3)
+        return Connection.derived(symbols, self.parameters, constants, {*self.masses, *metric.masses})
 
     def geodesic_equations(self) -> list[sp.Eq]:
         """θ̈ᵏ + Γᵏᵢⱼ θ̇ⁱ θ̇ʲ = 0, with each coordinate a function of the time t (s, if t is taken)."""

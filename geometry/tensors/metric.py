@@ -35,8 +35,8 @@ class Metric(Space):
     ) -> None:
         super().__init__(parameters, constants)
         self.matrix = sp.ImmutableMatrix(read_array(matrix, self.names, 2, self.dimension).tolist())
-        #: Integrals that equal 1, by which quadrature can tell that it has found all of a density.
-        self.masses: tuple[sp.Expr, ...] = ()
+        #: The family that this metric came from, with its symbols as formulas in ours.
+        self.origin: tuple[Any, dict[sp.Symbol, sp.Expr]] | None = None
         pairs = combinations(range(self.dimension), 2)
         for i, j in (pair for pair in pairs if self.matrix[pair] != self.matrix.T[pair]):
             for point in self.domain.samples(4):
@@ -114,7 +114,7 @@ class Metric(Space):
 
     def levi_civita(self) -> Connection:
         """The connection without torsion that preserves the metric."""
-        return Connection(self.christoffels(), self.parameters, self.constants)
+        return Connection.derived(self.christoffels(), self.parameters, self.constants, self.masses)
 
     def geodesic_equations(self) -> list[sp.Eq]:
         """θ̈ᵏ + Γᵏᵢⱼ θ̇ⁱ θ̇ʲ = 0."""
@@ -206,4 +206,10 @@ class Metric(Space):
 
         upper = {(a, b): entry(a, b) for b in range(space.dimension) for a in range(b + 1)}
         matrix = sp.Matrix(space.dimension, space.dimension, lambda a, b: upper[min(a, b), max(a, b)])
-        return Metric.derived(matrix, space, (substitute(mass, images) for mass in self.masses))
+        pulled = Metric.derived(matrix, space, (substitute(mass, images) for mass in self.masses))
+        if self.origin is not None:
+            pulled.origin = (
+                self.origin[0],
+                {old: substitute(now, images) for old, now in self.origin[1].items()},
+            )
+        return pulled

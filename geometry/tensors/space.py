@@ -26,6 +26,8 @@ class Space:
         self.parameters = declare(parameters, self.constants)
         self.domain = self.constants + self.parameters
         self.coordinates: tuple[sp.Symbol, ...] = self.parameters.symbols
+        #: Integrals that equal 1, by which quadrature can tell that it has found all of a density.
+        self.masses: tuple[sp.Expr, ...] = ()
         if not self.coordinates:
             raise InputError('There are no parameters; declare at least one, as in {"k": "(0, oo)"}.')
         for symbol, span in self.parameters.entries:

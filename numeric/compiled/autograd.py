@@ -49,4 +49,8 @@ def _jacobian(formulas: Differentiable, points: torch.Tensor) -> torch.Tensor:
 
 def differentiable(formulas: Differentiable, points: torch.Tensor) -> torch.Tensor:
     """The formulas at a tensor of points, on its device and of its dtype."""
-    return _Evaluate.apply(formulas, points)
+    transformed = (
+        torch._C._are_functorch_transforms_active() or forward_ad.unpack_dual(points).tangent is not None
+    )
+    # Function.apply costs more than a small formula does.
+    return (_Evaluate.apply if points.requires_grad or transformed else _Evaluate.forward)(formulas, points)

@@ -12,21 +12,25 @@ from ...geometry.algebra.balls import limit_values, sharp_values
 from ...geometry.algebra.calculus import REMAINDERS, derivative
 from ...geometry.algebra.tape import Tape
 from ...geometry.integration.quadrature import with_remainders
-from .operations import Array
-from .points import Points, is_tensor
-from .program import Program
+from ..arrays import Array, is_tensor
+from .operations import EPSILON
+from .points import Points
+from .program import Program, stacked
 from .scaling import Scaler
 
 TOLERANCE = 1e-10
+_NORMWISE_TOLERANCE = 1e-8
 _MASS_TOLERANCE = 1e-8
 _CHUNK = 8192  # points whose intermediate arrays stay in the cache
 _MOST_SLOW_QUADRATURES = 64
+_FEW = 4  # points that are quicker one by one, as NumPy's scalars, than as arrays
 
 
 class Formulas:
     """Evaluates in float64, and again in ball arithmetic wherever that lost too many digits.
 
-    `masses` are integrals that must come to 1. `inspect(values, rows)` may refuse the result.
+    `masses` are integrals that must come to 1. `singular(values)` marks rows to refuse. With `normwise`,
+    each value need only be accurate against the largest at its point.
     """
 
     def __init__(
@@ -34,78 +38,94 @@ class Formulas:
         expressions: Sequence[sp.Expr],
         points: Points,
         masses: Sequence[sp.Expr] = (),
-        inspect: Callable[[Array, Array], None] | None = None,
+        singular: Callable[[Array], Array] | None = None,
+        *,
+        normwise: bool = False,
     ) -> None:
-        self._expressions, self._points, self._inspect = list(expressions), points, inspect
+        self._expressions, self._points = list(expressions), points
+        self._singular, self._normwise = singular, normwise
         places: dict[sp.Expr, int] = {}
-        self._layout = np.array([places.setdefault(entry, len(places)) for entry in self._expressions])
+        self._layout = [places.setdefault(entry, len(places)) for entry in self._expressions]
         self._has_remainders = sp.Tuple(*places).has(*REMAINDERS)
         self._masses = list(masses) if self._has_remainders else []
         self._outputs = [*places, *self._masses]
         scaler = Scaler()
         self._program = Program([scaler.plain(output) for output in self._outputs], points.symbols)
 
-    @property
-    def slopes(self) -> list[sp.Expr]:
-        """Each formula's derivative in each coordinate."""
-        return [
-            derivative(entry, symbol) for entry in self._expressions for symbol in self._points.coordinates
-        ]
-
     @cached_property
     def jacobian(self) -> "Formulas":
         """Gradients come from formulas of their own, so they are as accurate as values."""
-        return Formulas(self.slopes, self._points, self._masses)
+        slopes = [
+            derivative(entry, symbol) for entry in self._expressions for symbol in self._points.coordinates
+        ]
+        return Formulas(slopes, self._points, self._masses)
 
     @cached_property
     def _precise(self) -> Tape:
         return Tape(self._outputs, self._points.symbols, with_remainders)
 
-    def __call__(self, points: Array) -> Array:
-        """(..., coordinates) ↦ (..., formulas), of the same kind and dtype."""
+    def __call__(self, points: Array, *, strict: bool = True) -> Array:
+        """(..., coordinates) ↦ (..., formulas), of the same kind and dtype.
+
+        Unless `strict`, a point that would be refused gives NaN: solvers try such points, and step back.
+        """
         if is_tensor(points):
             from .autograd import differentiable
 
             return differentiable(self, points)
+        rows = points.reshape(-1, points.shape[-1]).astype(np.float64, copy=False)
+        values = np.empty((len(rows), len(self._layout)), points.dtype)
+        step = 1 if len(rows) <= _FEW and not self._has_remainders else _CHUNK
         with np.errstate(all="ignore"):
-            rows = points.reshape(-1, points.shape[-1])
-            values = np.empty((len(rows), len(self._layout)), points.dtype)
-            for start in range(0, len(rows), _CHUNK):
-                values[start : start + _CHUNK] = self._evaluate(
-                    rows[start : start + _CHUNK].astype(np.float64, copy=False)
-                )
+            for start in range(0, len(rows), step):
+                self._evaluate(rows[start : start + step], values[start : start + step], strict)
         return values.reshape(*points.shape[:-1], len(self._layout))
 
-    def _evaluate(self, rows: Array) -> Array:
-        # NumPy's scalars are several times quicker than its arrays of one element.
-        columns = [*self._points.constants, *(rows[0] if len(rows) == 1 else np.ascontiguousarray(rows.T))]
-        self._points.require_inside(columns)
-        values, sound = np.empty((len(self._outputs), len(rows))), np.True_
-        for slot, found in zip(values, self._program.rounded(*columns), strict=True):
-            slot[...] = found.value
-            sound = sound & found.within(TOLERANCE)
+    def _evaluate(self, rows: Array, out: Array, strict: bool) -> None:
+        columns = self._points.columns(rows[0] if len(rows) == 1 else rows)
+        if strict:
+            self._points.require_inside(columns)
+        found = self._program.rounded(*columns)
+        values = stacked([number.value for number in found], (len(rows),))
+        if self._normwise:
+            errors = stacked([number.error for number in found], (len(rows),))
+            sound = EPSILON * errors.max(axis=0) < _NORMWISE_TOLERANCE * abs(values).max(axis=0)
+        else:
+            sound = np.True_
+            for number in found:
+                sound = sound & number.within(TOLERANCE)
         if self._masses:
             sound = sound & self._found_all_mass(values)
-        if not sound.all():
-            self._repair(values, rows, np.flatnonzero(~np.broadcast_to(sound, len(rows))))
-        values = values[self._layout].T
-        if self._inspect is not None:
-            self._inspect(values, rows)
-        return values
+        if not strict:
+            outside = ~self._points.inside(columns)
+            # A solver's wild trial is not worth a slow evaluation.
+            hopeless = outside | (abs(values) > 1e150).any(axis=0) | (self._has_remainders & ~sound)
+            values[:, hopeless], sound = math.nan, sound | hopeless
+        if not (sound if sound.ndim == 0 else sound.all()):
+            self._repair(values, rows, np.flatnonzero(~np.broadcast_to(sound, len(rows))), strict)
+        out[...] = values[self._layout].T
+        if self._singular is not None and (singular := self._singular(out)).any():
+            if strict:
+                place = self._points.describe(rows[singular.argmax()])
+                raise AccuracyError(
+                    f"The metric is singular, or nearly so, at {place}; "
+                    "move away from that point, or drop a parameter that is not identifiable."
+                )
+            out[singular] = math.nan
 
     def _found_all_mass(self, values: Array) -> Array:
         return (abs(values[len(values) - len(self._masses) :] - 1) <= _MASS_TOLERANCE).all(axis=0)
 
-    def _repair(self, values: Array, rows: Array, failed: Array) -> None:
+    def _repair(self, values: Array, rows: Array, failed: Array, strict: bool) -> None:
         for count, index in enumerate(failed):
             inputs = [float(value) for value in (*self._points.constants, *rows[index])]
             if not self._has_remainders:
-                values[:, index] = limit_values(self._precise, inputs, rows.shape[1])
+                values[:, index] = limit_values(self._precise, inputs, self._points.continuous)
             elif count < _MOST_SLOW_QUADRATURES:
                 values[:, index] = sharp_values(self._precise, inputs)
             else:
                 values[:, index] = math.nan
-            if np.isnan(values[:, index]).any() or not self._found_all_mass(values[:, index]):
+            if strict and (np.isnan(values[:, index]).any() or not self._found_all_mass(values[:, index])):
                 cause = (
                     "an integral diverges or cannot be resolved"
                     if self._has_remainders

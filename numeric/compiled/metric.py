@@ -1,113 +1,186 @@
 """A metric as batched, differentiable array code."""
 
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
-from ...geometry import AccuracyError, InputError, Metric, TooLargeError
-from ...geometry.algebra.calculus import diverges
-from ...geometry.algebra.presentation import size
+from ...geometry import InputError, Metric
+from ..arrays import Array, alike, applied, broadcast, detached, floating, in_float64, is_tensor, like, root
+from ..geodesics.chart import Chart
+from ..geodesics.failures import OnFailure
+from ..geodesics.general import ShortestPaths
+from ..geodesics.mean import frechet_mean
+from ..geodesics.round import RoundSphere
+from .connection import CompiledConnection
 from .formulas import Formulas
-from .operations import Array
-from .points import Points, is_tensor
-
-# Past these, solving for the symbols at each point beats deriving them.
-_DERIVED_DIMENSION = 3
-_DERIVED_SIZE = 600
-_WORST_CONDITION = 1e7
+from .likelihood import Likelihood
+from .symbols import LeviCivita
 
 
-class CompiledMetric:
-    """A point is an array whose last axis holds the coordinates in order, or a dict of arrays by name.
+class CompiledMetric(CompiledConnection):
+    """A metric with its Levi-Civita connection. Names and argument order follow geomstats."""
 
-    NumPy in gives NumPy out; a tensor gives a tensor of its dtype and device that autograd can differentiate.
-    """
+    def __init__(self, source: Metric, constants: Mapping[Any, float] | None = None) -> None:
+        super().__init__(source, constants)
+        self._matrix = Formulas(list(source.matrix), self._points, source.masses)
+        self._levi_civita = LeviCivita(source, self._points)
 
-    def __init__(self, metric: Metric, constants: Mapping[Any, float] | None = None) -> None:
-        self.metric, self.coordinates, self.dimension = metric, metric.coordinates, metric.dimension
-        self._constants = constants
-        self._points = Points(metric, constants)
-        self._matrix = Formulas(list(metric.matrix), self._points, metric.masses)
+    def _symbols(self, points: Array, *, strict: bool = True) -> Array:
+        return self._levi_civita.christoffels(points, strict=strict)
 
-    def __repr__(self) -> str:
-        return f"CompiledMetric(coordinates={self.coordinates})"
+    @cached_property
+    def _paths(self) -> RoundSphere | ShortestPaths:
+        return self._sphere or ShortestPaths(self.source, self._points, self._chart)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledMetric, (self.metric, self._constants)
+    @cached_property
+    def _sphere(self) -> RoundSphere | None:
+        return RoundSphere.recognise(self.source, self._points)
 
-    def _shaped(self, values: Array, rank: int) -> Array:
-        return values.reshape(*values.shape[:-1], *(self.dimension,) * rank)
+    @cached_property
+    def _shoot(self) -> Callable[..., Array]:
+        return self._sphere.shoot if self._sphere else super()._shoot
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.source, self._points)
 
     def metric_matrix(self, base_point: Any) -> Array:
         """gᵢⱼ, of shape (..., n, n)."""
         return self._shaped(self._matrix(self._points.read(base_point)), 2)
 
-    def christoffels(self, base_point: Any) -> Array:
-        """Γᵏᵢⱼ, of shape (..., n, n, n) and indexed [k, i, j]."""
-        points = self._points.read(base_point)
-        closed = self.metric.closed_form
-        if (
-            closed
-            and self.dimension <= _DERIVED_DIMENSION
-            and size(sp.Tuple(*self.metric.matrix)) <= _DERIVED_SIZE
-        ):
-            return self._shaped(self._derived_symbols(points), 3)
-        try:
-            return self._solved_symbols(points)
-        except AccuracyError as failure:
-            if not closed:
-                raise
-            try:
-                return self._shaped(self._derived_symbols(points), 3)
-            except TooLargeError:
-                raise failure from None
+    def scalar_curvature(self, base_point: Any) -> Array:
+        """gⁱʲ Ricᵢⱼ, of shape (...)."""
+        return self._levi_civita.scalar_curvature(self._points.read(base_point))
+
+    def natural_gradient(self, gradient: Any, base_point: Any) -> Array:
+        """g⁻¹ gradient."""
+
+        def work(_: Any, gradient: Array, point: Array) -> Array:
+            broadcast(gradient, point, axes=1)
+            return applied(self._levi_civita.inverse(point), gradient)
+
+        return in_float64(work, self._points.read(gradient), self._points.read(base_point))
 
     @cached_property
-    def _derived_symbols(self) -> Formulas:
-        cases = [entry for entry in self.metric.matrix.atoms(sp.Piecewise) if diverges(entry)]
-        finite = sp.Piecewise((1, sp.And(*(entry.args[0].cond for entry in cases))), (sp.nan, True))
-        return Formulas([finite * symbol for symbol in sp.flatten(self.metric.christoffels())], self._points)
+    def _chart(self) -> Chart:
+        return Chart(self.source, self._points)
 
-    @cached_property
-    def _matrix_and_slopes(self) -> Formulas:
-        entries = [*self.metric.matrix, *self._matrix.slopes]
-        return Formulas(entries, self._points, self.metric.masses, self._require_invertible)
+    def from_unconstrained(self, values: Any) -> Array:
+        """Points from any real values (..., n), through exponentials and sigmoids: a network's last layer."""
+        return self._chart.from_free(self._points.read(values))
 
-    def _require_invertible(self, values: Array, rows: Array) -> None:
-        matrices = self._shaped(values[:, : self.dimension**2], 2)
-        lengths = np.sqrt(abs(matrices).max(axis=-1))
-        diagonal = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1)))
-        lengths = np.where(diagonal > 0, diagonal, lengths)
-        unit = np.nan_to_num(matrices / lengths[:, :, None] / lengths[:, None, :], nan=0, posinf=0, neginf=0)
-        singular = abs(np.linalg.eigvalsh(unit)).min(axis=-1) < 1 / _WORST_CONDITION
-        if singular.any():
-            raise AccuracyError(
-                f"The metric is singular, or nearly so, at {self._points.describe(rows[singular.argmax()])}, "
-                "so it has no Christoffel symbols there; move away from that point, or drop a parameter that "
-                "is not identifiable."
-            )
+    def log_prob(self, x: Any, point: Any) -> Array:
+        """log p(x), with the batch axes of both broadcast. An x outside the support is refused."""
+        return self._likelihood.log_prob(x, self._points.read(point))
 
-    def _solved_symbols(self, points: Array) -> Array:
-        xp, n = sys.modules["torch"] if is_tensor(points) else np, self.dimension
-        values = self._matrix_and_slopes(points.double() if is_tensor(points) else points.astype(np.float64))
-        matrix, slopes = self._shaped(values[..., : n * n], 2), self._shaped(values[..., n * n :], 3)
-        # slopes[m, i, j] is ∂ⱼ gₘᵢ.
-        lowered = (slopes + slopes.swapaxes(-1, -2) - xp.moveaxis(slopes, -1, -3)) / 2
-        symbols = xp.linalg.solve(matrix, lowered.reshape(*matrix.shape[:-1], n * n)).reshape(slopes.shape)
-        return symbols.to(points.dtype) if is_tensor(points) else symbols.astype(points.dtype, copy=False)
+    def kl(self, point_a: Any, point_b: Any) -> Array:
+        """KL(a ‖ b)."""
+        return self._likelihood.kl(self._points.read(point_a), self._points.read(point_b))
+
+    def log(self, point: Any, base_point: Any, on_failure: OnFailure = "raise") -> Array:
+        """The initial velocity of the geodesic from `base_point` that is at `point` at t = 1."""
+        return self._on(lambda a, b: self._paths.log(a, b, on_failure), [base_point, point], [])
+
+    def squared_dist(self, point_a: Any, point_b: Any, on_failure: OnFailure = "raise") -> Array:
+        """dist², which is smooth where the points meet."""
+        return self._on(lambda a, b: self._paths.squared_dist(a, b, on_failure), [point_a, point_b], [])
+
+    def dist(self, point_a: Any, point_b: Any, on_failure: OnFailure = "raise") -> Array:
+        """The length of the geodesic. Under positive curvature, it may be only locally shortest."""
+        return self._on(lambda a, b: root(self._paths.squared_dist(a, b, on_failure)), [point_a, point_b], [])
+
+    def dist_pairwise(self, points: Any, on_failure: OnFailure = "raise") -> Array:
+        """The (count, count) distances between points (count, n)."""
+        points = self._several(points)
+        first, second = np.triu_indices(len(points))
+        places = np.zeros((len(points),) * 2, int)
+        places[first, second] = places[second, first] = np.arange(len(first))
+        return self.dist(points[first], points[second], on_failure)[places]
+
+    def _several(self, points: Any) -> Array:
+        points = self._points.read(points)
+        if points.ndim != 2 or not len(points):
+            raise InputError(f"The points have shape {tuple(points.shape)}; give (count, {self.dimension}).")
+        return points
+
+    def frechet_mean(self, points: Any, weights: Any = None) -> Array:
+        """The point that minimises the weighted sum of squared distances to points (count, n)."""
+        points = self._several(points)
+        shares = like(np.ones(len(points)), points) if weights is None else floating(weights)
+        if shares.shape != points.shape[:1] or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
+            raise InputError(f"Give {len(points)} finite weights, none negative and not all zero.")
+        return in_float64(lambda _, p, w: frechet_mean(self, p, w / w.sum()), points, shares)
+
+    def geodesic(
+        self, initial_point: Any, end_point: Any = None, initial_tangent_vec: Any = None
+    ) -> Callable[[Any], Array]:
+        """A function from times (...) to points (*batch, ..., n). Give an end or a velocity."""
+        if (end_point is None) == (initial_tangent_vec is None):
+            raise InputError("Give either an end_point or an initial_tangent_vec.")
+        start = self._points.read(initial_point)
+        velocity = self._points.read(initial_tangent_vec) if end_point is None else self.log(end_point, start)
+
+        def path(t: Any) -> Array:
+            times, a, v = alike(t, start, velocity)
+            shares = times.reshape(-1)
+            graphed = is_tensor(v) and (v.requires_grad or times.requires_grad)
+            if (
+                end_point is not None
+                and not graphed
+                and not self._sphere
+                and ((shares >= 0) & (shares <= 1)).all()
+            ):
+                # Shooting would magnify the velocity's error; the path itself has been solved for.
+                places = self._on(lambda a, b: self._between(a, b, shares), [start, end_point], [])
+                places = like(detached(places), v)
+            else:
+                places = self.exp(shares[:, None] * v[..., None, :], a[..., None, :])
+            return places.reshape(*places.shape[:-2], *times.shape, self.dimension)
+
+        return path
+
+    def _between(self, start: Array, end: Array, shares: Array) -> Array:
+        assert isinstance(self._paths, ShortestPaths)
+        return like(self._paths.between(*map(detached, (start, end, shares))), start)
+
+    def parallel_transport(
+        self,
+        tangent_vec: Any,
+        base_point: Any,
+        direction: Any = None,
+        on_failure: OnFailure = "raise",
+        *,
+        end_point: Any = None,
+    ) -> Array:
+        """The vector carried along the geodesic with initial velocity `direction`, or to `end_point`."""
+        if (direction is None) == (end_point is None):
+            raise InputError("Give either a direction or an end_point.")
+        if direction is not None:
+            return super().parallel_transport(tangent_vec, base_point, direction, on_failure)
+
+        def work(start: Array, end: Array, vector: Array) -> Array:
+            return self._shoot(start, self._paths.log(start, end, on_failure), [vector], on_failure)[
+                ..., 2, :
+            ]
+
+        return self._on(work, [base_point, end_point], [tangent_vec])
 
 
-def compile_metric(metric: Metric, constants: Mapping[Any, float] | None = None) -> CompiledMetric:
-    """Array code for a metric, by quadrature where integrals remain. `constants` fixes the other symbols.
+def compile_metric(metric: Any, constants: Mapping[Any, float] | None = None) -> CompiledMetric:
+    """Array code for a Metric, or for the Fisher metric of a `torch.distributions` class.
+
+    Quadrature is used where integrals remain. `constants` gives the symbols that are not coordinates.
 
     >>> from fisherlab.geometry import families
     >>> compile_metric(families.normal().fisher()).metric_matrix({"mu": 0, "sigma": 2}).tolist()
     [[0.25, 0.0], [0.0, 0.5]]
     """
+    if isinstance(metric, type) and hasattr(metric, "arg_constraints"):
+        from ..torch_distributions import family_of
+
+        metric = family_of(metric).fisher()
     if not isinstance(metric, Metric):
         raise InputError(f"A {type(metric).__name__} is not a Metric; for a family, pass family.fisher().")
     return CompiledMetric(metric, constants)

@@ -13,9 +13,12 @@ from scipy import special
 
 from ...geometry.algebra.balls import PRECISIONS, ball_operation, precision
 from ...geometry.algebra.tape import Operation
+from ..arrays import Array
+from ..special import bessel, gamma
 from . import scaling
 
-Array = Any
+# SciPy's is slow for each number, and ours for each call.
+_OWN_POLYGAMMA_FROM = 256
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -33,6 +36,8 @@ def log_near(anchor: Array, offset: Array) -> Array:
 def _polygamma(order: float, z: Array) -> Array:
     if order == 0:
         return special.digamma(z)
+    if order <= gamma.HIGHEST_ORDER and z.size >= _OWN_POLYGAMMA_FROM and z.min() > 0:
+        return gamma.polygamma(np, int(order), z)
     return (-1) ** (order + 1) * math.factorial(int(order)) * special.zeta(order + 1, z)
 
 
@@ -42,6 +47,14 @@ def _scaled_bessel_i(order: Array, z: Array) -> Array:
     value = special.ive(order, z)
     # An underflow here is no true zero.
     return np.where((abs(value) < 1e-290) & (z != 0), np.nan, value)
+
+
+def _log_scaled_bessel_i(order: Array, z: Array) -> Array:
+    """SciPy's underflows at large orders and gives up at large arguments."""
+    value = np.log(_scaled_bessel_i(order, z))
+    if np.isfinite(value).all():
+        return value
+    return np.where(np.isfinite(value) | (order <= -1), value, bessel.log_scaled_i(np, order, z))
 
 
 def _folded(combine: Callable[[Array, Array], Array]) -> Operation:
@@ -55,6 +68,7 @@ ARITHMETIC: dict[Any, Operation] = {
     sp.Pow: operator.pow,
     sp.Abs: abs,
     sp.And: _folded(operator.and_),
+    sp.ITE: lambda test, then, otherwise: (test & then) | (~test & otherwise),
     sp.Or: _folded(operator.or_),
     sp.StrictLessThan: operator.lt,
     sp.LessThan: operator.le,
@@ -105,6 +119,7 @@ _OPERATIONS: dict[Any, Operation] = {
     scaling.LogAbsGamma: special.gammaln,
     scaling.GammaSign: lambda z: np.nan_to_num(special.gammasgn(z), nan=1),
     scaling.ScaledBesselI: _scaled_bessel_i,
+    scaling.LogScaledBesselI: _log_scaled_bessel_i,
     scaling.ScaledBesselK: special.kve,
     scaling.Largest: _folded(np.maximum),
     scaling.Gap: gap,

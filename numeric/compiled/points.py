@@ -1,101 +1,78 @@
 """Points as users give them, and the check that they lie in the ranges."""
 
-import sys
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...geometry import InputError
+from ...geometry.algebra.domain import Domain
 from ...geometry.reading.names import spelling
-from ...geometry.tensors.space import Space
-from .operations import Array
-from .program import Program
+from ..arrays import Array, alike, broadcast, floating, is_tensor, like, namespace, root
+from .program import Program, stacked
 from .scaling import Scaler
-
-
-def is_tensor(value: Any) -> bool:
-    """Whether this is a torch tensor, without importing torch for those who do not use it."""
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
-
-
-def _floating(value: Any) -> Array:
-    if is_tensor(value):
-        if value.is_complex():
-            raise InputError("The point is complex; give real numbers.")
-        return value if value.is_floating_point() else value.double()
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind not in "fiubO":
-            raise TypeError
-        return array if array.dtype.kind == "f" else array.astype(np.float64)
-    except (TypeError, ValueError):
-        raise InputError(
-            "The point is not an array of real numbers; give one, or a dict of them by name."
-        ) from None
 
 
 def _in_order(values: Mapping[Any, Any], symbols: tuple[Any, ...], what: str) -> list[Any]:
     given = {spelling(str(name)): value for name, value in values.items()}
     wanted = [spelling(symbol.name) for symbol in symbols]
     if sorted(given) != sorted(wanted):
-        raise InputError(
-            f"The {what} given are ({', '.join(map(str, values))}); "
-            f"give exactly ({', '.join(map(str, symbols))})."
-        )
+        names, expected = (", ".join(map(str, group)) for group in (values, symbols))
+        raise InputError(f"The {what} given are ({names}); give exactly ({expected}).")
     return [given[name] for name in wanted]
 
 
-def _joined(columns: list[Any]) -> Array:
-    """Numbers follow the dtype and device of the arrays beside them."""
-    arrays = [_floating(column) for column in columns if not isinstance(column, int | float)]
-    tensors = [array for array in arrays if is_tensor(array)]
-    try:
-        if tensors:
-            torch = sys.modules["torch"]
-            like = {
-                "dtype": max((t.dtype for t in tensors), key=lambda d: d.itemsize),
-                "device": tensors[0].device,
-            }
-            return torch.stack(
-                torch.broadcast_tensors(*(torch.as_tensor(c, **like) for c in columns)), dim=-1
-            )
-        dtype = np.result_type(*arrays) if arrays else np.float64
-        return np.stack(np.broadcast_arrays(*(np.asarray(column, dtype) for column in columns)), axis=-1)
-    except (ValueError, RuntimeError):
-        raise InputError(
-            "The coordinates' shapes do not match; give arrays that broadcast together."
-        ) from None
+def _stacked(parts: list[Any], axis: int) -> Array:
+    arrays = broadcast(*alike(*parts))
+    return namespace(arrays[0]).stack(arrays, axis)
+
+
+def angles_of(unit_vectors: Array) -> Array:
+    """The angles of points (..., n) of a sphere."""
+    xp, x = namespace(unit_vectors), unit_vectors
+    # A pole is nudged into the polar angle's open range.
+    polar = (xp.atan2(root((x[..., i + 1 :] ** 2).sum(-1)), x[..., i]) for i in range(x.shape[-1] - 2))
+    return xp.stack(
+        [*(angle.clip(1e-150, math.pi - 5e-16) for angle in polar), xp.atan2(x[..., -1], x[..., -2])], -1
+    )
 
 
 class Points:
-    """Reads and checks points of a space whose constants are fixed."""
+    """Reads and checks points in `coordinates`, with the `fixed` symbols set to `constants`."""
 
-    def __init__(self, space: Space, constants: Mapping[Any, float] | None) -> None:
-        self.symbols, self.coordinates = space.domain.symbols, space.coordinates
-        self._ranges = list(space.domain.ranges.values())
-        self._ends = Program(
-            [Scaler().plain(end) for r in self._ranges for end in (r.low, r.high)], self.symbols
-        )
-        values = _in_order(constants or {}, space.constants.symbols, "constants")
-        self.constants = [np.float64(_floating(value)) for value in values]
-        if any(map(np.ndim, self.constants)):
+    def __init__(self, fixed: Domain, coordinates: Domain, constants: Mapping[Any, float] | None) -> None:
+        domain = fixed + coordinates
+        self._fixed, self._given = fixed, constants
+        self.symbols, self.coordinates = domain.symbols, coordinates.symbols
+        self.periodic = np.array([span.periodic for span in coordinates.ranges.values()])
+        self._ranges = list(domain.ranges.values())
+        self.continuous = [s in self.coordinates and not span.discrete for s, span in domain.entries]
+        ends = [end for span in self._ranges for end in (span.low, span.high)]
+        program = Program([Scaler().plain(end) for end in ends], self.symbols)
+        numbers = None if any(end.free_symbols for end in ends) else [float(end) for end in ends]
+        self._ends = program if numbers is None else lambda *_: numbers
+        self.constants = [floating(value) for value in _in_order(constants or {}, fixed.symbols, "constants")]
+        if any(value.ndim for value in self.constants):
             raise InputError("A constant is an array; give each one a single number.")
+        self.constants = [np.float64(value.item()) for value in self.constants]
         with np.errstate(all="ignore"):
-            self.require_inside([*self.constants, *[np.float64(np.nan)] * space.dimension], stop=len(values))
+            self.require_inside(
+                self.columns(np.full(len(self.coordinates), np.nan)), stop=len(self.constants)
+            )
+
+    def with_coordinates(self, coordinates: Domain) -> "Points":
+        return Points(self._fixed, coordinates, self._given)
 
     def read(self, point: Any) -> Array:
         """An array or tensor of floats whose last axis holds the coordinates."""
         size = len(self.coordinates)
-        if isinstance(point, Mapping):
-            point = _joined(_in_order(point, self.coordinates, "coordinates"))
-        elif isinstance(point, list | tuple) and any(map(is_tensor, point)):
-            point = (
-                sys.modules["torch"].stack(list(point))
-                if all(map(is_tensor, point))
-                else _joined(list(point))
-            )
-        point = _floating(point)
+        if not isinstance(point, np.ndarray):
+            if isinstance(point, Mapping):
+                point = _stacked(_in_order(point, self.coordinates, "coordinates"), -1)
+            elif isinstance(point, list | tuple) and any(map(is_tensor, point)):
+                point = _stacked(list(point), 0)
+        point = floating(point)
         if point.ndim == 0 and size == 1:
             return point[None]
         if point.ndim == 0 or point.shape[-1] != size:
@@ -105,23 +82,54 @@ class Points:
             )
         return point
 
-    def require_inside(self, columns: list[Array], stop: int | None = None) -> None:
-        """`columns` has one array for each constant and coordinate."""
+    def columns(self, points: Array) -> list[Array]:
+        """One value for each constant, then one array for each coordinate."""
+        return [
+            *self.constants,
+            *(points if points.ndim == 1 else np.ascontiguousarray(np.moveaxis(points, -1, 0))),
+        ]
+
+    def _each_inside(self, columns: list[Array]) -> Iterator[Array]:
         ends = self._ends(*columns)
-        for i, (symbol, span, value) in enumerate(
-            zip(self.symbols, self._ranges, columns[:stop], strict=False)
-        ):
-            low, high = ends[2 * i : 2 * i + 2]
-            inside = (value >= low if span.closed[0] else value > low) & (
-                value <= high if span.closed[1] else value < high
-            )
+        for span, value, low, high in zip(self._ranges, columns, ends[::2], ends[1::2], strict=True):
             if span.periodic:
-                inside = np.isfinite(value)
-            elif span.discrete:
-                inside &= np.isin(value, [float(p) for p in span.points]) if span.points else value % 1 == 0
-            if not inside.all():
+                yield np.isfinite(value)
+            elif span.points:
+                yield np.isin(value, [float(point) for point in span.points])
+            else:
+                above = value >= low if span.closed[0] else value > low
+                inside = above & (value <= high if span.closed[1] else value < high)
+                yield inside & (value % 1 == 0) if span.integer else inside
+
+    def inside(self, columns: list[Array]) -> Array:
+        return np.logical_and.reduce(np.broadcast_arrays(*self._each_inside(columns)))
+
+    def require_inside(self, columns: list[Array], stop: int | None = None) -> None:
+        for symbol, span, value, inside in zip(
+            self.symbols[:stop], self._ranges, columns, self._each_inside(columns), strict=False
+        ):
+            if not (inside if inside.ndim == 0 else inside.all()):
                 bad = np.broadcast_to(value, inside.shape).flat[inside.argmin()]
-                raise InputError(f"{symbol} = {bad:g} is outside its range {span}; give a value inside it.")
+                raise InputError(
+                    f"{symbol.name.strip()} = {bad:g} is outside its range {span}; give a value inside it."
+                )
+
+    def room(self, points: Array) -> Array:
+        """The distances (..., 2n) to the lower and upper ends, which are infinite on a circle."""
+        ends = np.moveaxis(
+            stacked(self._ends(*self.columns(points))[2 * len(self.constants) :], points.shape[:-1]), 0, -1
+        )
+        gaps = np.concatenate([points - ends[..., ::2], ends[..., 1::2] - points], axis=-1)
+        return np.where(np.tile(self.periodic, 2), np.inf, gaps)
+
+    def wrapped(self, points: Array) -> Array:
+        """The points with each angle in [-π, π)."""
+        if not self.periodic.any():
+            return points
+        return points - 2 * math.pi * like(self.periodic, points) * namespace(points).floor(
+            points / (2 * math.pi) + 0.5
+        )
 
     def describe(self, row: Array) -> str:
-        return ", ".join(f"{symbol} = {value:g}" for symbol, value in zip(self.coordinates, row, strict=True))
+        pairs = zip(self.coordinates, row, strict=True)
+        return ", ".join(f"{symbol.name.strip()} = {value:g}" for symbol, value in pairs)

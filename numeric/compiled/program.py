@@ -10,7 +10,8 @@ import sympy as sp
 from ...geometry.algebra.calculus import REMAINDERS
 from ...geometry.algebra.inversion import landmarks
 from ...geometry.algebra.tape import Tape
-from .operations import EPSILON, Array, numpy_operation
+from ..arrays import Array
+from .operations import EPSILON, numpy_operation
 from .quadrature import Integrands, add_up, integrate
 from .rounding import Rounded, with_rounding
 from .scaling import ANCHOR, OFFSET, Scaler
@@ -19,12 +20,12 @@ from .scaling import ANCHOR, OFFSET, Scaler
 def stacked(values: Sequence[Array], shape: tuple[int, ...]) -> Array:
     """Values, some of them mere numbers, as one array of shape (len(values), *shape)."""
     result = np.empty((len(values), *shape))
-    for row, value in zip(result, values, strict=True):
-        row[...] = value
+    for index, value in enumerate(values):
+        result[index] = value
     return result
 
 
-def _outermost_remainders(expressions: Sequence[sp.Basic]) -> Iterator[sp.Expr]:
+def outermost_remainders(expressions: Sequence[sp.Basic]) -> Iterator[sp.Expr]:
     walk = sp.preorder_traversal(sp.Tuple(*expressions))
     for node in walk:
         if isinstance(node, REMAINDERS):
@@ -37,7 +38,7 @@ class Program:
 
     def __init__(self, expressions: Sequence[sp.Expr], inputs: Sequence[sp.Symbol]) -> None:
         groups = defaultdict(dict)
-        for remainder in _outermost_remainders(expressions):
+        for remainder in outermost_remainders(expressions):
             groups[remainder.func, remainder.limits[-1]][remainder] = None
         self._groups = [_Remainders(list(group), inputs) for group in groups.values()]
         self._expressions = expressions

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...geometry.integration.quadrature import EULER_MACLAURIN, SUMMED_HEAD, difference_weights
-from .operations import Array
+from ..arrays import Array
 
 TOLERANCE = 1e-9
 _COARSE = np.linspace(-6, 6, 25)  # comes within 1e-260 of an end

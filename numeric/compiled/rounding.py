@@ -8,8 +8,9 @@ import sympy as sp
 
 from ...geometry.algebra.calculus import REMAINDERS
 from ...geometry.algebra.tape import Backend, Operation
+from ..arrays import Array
 from . import scaling
-from .operations import EPSILON, Array
+from .operations import EPSILON
 
 
 class Rounded(NamedTuple):
@@ -29,7 +30,7 @@ class Rounded(NamedTuple):
 
     def within(self, tolerance: float) -> Array:
         """Where the value is finite and right to this relative tolerance."""
-        finite = np.isfinite(self.value)
+        finite = abs(self.value) < np.inf
         if self.absolute is None:
             return finite & (self.relative * EPSILON <= tolerance)
         return finite & (self.absolute <= (tolerance / EPSILON - self.relative) * abs(self.value))
@@ -54,7 +55,7 @@ _SLOPES: dict[Any, Callable[[Array, Array], Array]] = {
     sp.atanh: lambda f, z: 1 / abs(1 - z * z),
     **dict.fromkeys((sp.loggamma, scaling.LogAbsGamma), lambda f, z: np.log(2 + abs(z)) + _near_pole(z)),
 }
-_EXACT = (sp.sign, sp.Heaviside, sp.DiracDelta, scaling.GammaSign, sp.And, sp.Or, sp.Rel)
+_EXACT = (sp.sign, sp.Heaviside, sp.DiracDelta, scaling.GammaSign, sp.And, sp.Or, sp.ITE, sp.Rel)
 _LIBRARY_ERROR = 4
 
 
@@ -145,6 +146,8 @@ def _propagation(node: sp.Basic) -> Callable[..., Rounded]:
             if parts[-1].relative or parts[-1].absolute is not None
             else None,
         )
+    if isinstance(node, scaling.LogScaledBesselI):
+        return lambda value, order, z: Rounded(value, 4, (abs(order.value) + 1) * (32 + _relative(z)))
     if isinstance(node, scaling.ScaledBesselI | scaling.ScaledBesselK):
         return lambda value, order, z: Rounded(
             value, 32, abs(value) * (abs(order.value) + 1) * (8 + _relative(z))

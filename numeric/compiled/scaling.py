@@ -18,6 +18,10 @@ class Stable(sp.Function):
 
 
 class Expm1(Stable):
+    @classmethod
+    def eval(cls, z: sp.Expr) -> sp.Expr | None:
+        return z if z == 0 else None
+
     meaning = staticmethod(lambda z: sp.exp(z) - 1)
 
 
@@ -39,6 +43,10 @@ class GammaSign(Stable):
 
 class ScaledBesselI(Stable):
     meaning = staticmethod(lambda order, z: sp.besseli(order, z) * sp.exp(-sp.Abs(z)))
+
+
+class LogScaledBesselI(Stable):
+    meaning = staticmethod(lambda order, z: sp.log(sp.besseli(order, z)) - z)
 
 
 class ScaledBesselK(Stable):
@@ -130,12 +138,11 @@ class Scaler:
             case sp.sinh() | sp.cosh() | sp.sech() | sp.csch():
                 z = self.plain(arguments[0])
                 odd = isinstance(expression, sp.sinh | sp.csch)
-                mantissa = -sp.sign(z) * Expm1(-2 * abs(z)) / 2 if odd else 1 + Expm1(-2 * abs(z)) / 2
-                return (
-                    (mantissa, abs(z))
-                    if isinstance(expression, sp.sinh | sp.cosh)
-                    else (1 / mantissa, -abs(z))
-                )
+                top = z if arguments[0].is_positive else Largest(z, -z)
+                mantissa = (
+                    Expm1(z - top) - Expm1(-z - top) if odd else 2 + Expm1(z - top) + Expm1(-z - top)
+                ) / 2
+                return (mantissa, top) if isinstance(expression, sp.sinh | sp.cosh) else (1 / mantissa, -top)
             case sp.Piecewise():
                 return sp.Piecewise(
                     *((self.plain(v), self.plain(when)) for v, when in arguments), evaluate=False
@@ -146,6 +153,8 @@ class Scaler:
                 return (_ONE if arguments[0].is_positive else GammaSign(*inner)), LogAbsGamma(*inner)
             case sp.erfc():
                 return _ONE, LogErfc(*inner)
+            case sp.besseli() if arguments[0] not in (0, 1) and arguments[1].is_positive:
+                return _ONE, inner[1] + LogScaledBesselI(*inner)
             case sp.besseli():
                 return ScaledBesselI(*inner), inner[1] if arguments[1].is_positive else abs(inner[1])
             case sp.besselk():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
-from fisherlab.cli import main
+from fisherlab.cli import generation, main
 from fisherlab.numeric import Pullback
 from safetensors.torch import save_file
 
@@ -101,6 +101,31 @@ def test_bad_family_file(run, tmp_path, content, message):
 )
 def test_derive_refuses(run, arguments, message):
     assert_refused(run(f"derive {arguments}"), message)
+
+
+def test_generate(run, tmp_path):
+    command = "generate --family binomial --at n=12 --target numpy"
+    status, code, _ = run(command)
+    module = {}
+    exec(code, module)
+    assert status == 0
+    assert module["metric_matrix"]([0.8]) == pytest.approx(75)
+    for _ in range(2):
+        assert "Cross-check confirmed" in run(f"{command} --out metric.py")[1]
+    assert (tmp_path / "metric.py").read_text(encoding="utf-8") == code
+    (tmp_path / "mine.py").write_text("work = 1")
+    assert_refused(run(f"{command} --out mine.py"), "not a generated module")
+    assert_refused(run("generate --family binomial"), r"give exactly \(n\)")
+    assert_refused(run("generate --family gamma --target jax"), "numpy, torch")
+
+
+def test_a_module_that_fails_its_check_is_not_written(run, tmp_path, monkeypatch):
+    right = generation.generate_code
+    monkeypatch.setattr(
+        generation, "generate_code", lambda *given: right(*given).replace("k/theta**2", "k/theta")
+    )
+    status, _, err = run("generate --family gamma --out metric.py")
+    assert (status, "refuted" in err, (tmp_path / "metric.py").exists()) == (1, True, False)
 
 
 def test_derive_needs_no_torch():

@@ -9,25 +9,10 @@ from fisherlab.geometry import AccuracyError, Family, InputError, Metric
 from fisherlab.numeric import compile_metric
 from geomstats.information_geometry.beta import BetaDistributions
 from geomstats.information_geometry.normal import UnivariateNormalDistributions
-from helpers import COUNTS, POSITIVE, REAL, UNIT, at, family
+from helpers import COUNTS, POSITIVE, REAL, UNIT, at, by_quadrature, compiled, family
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import FISHER
-
-_COMPILED = {}
-
-
-def compiled(name):
-    if name not in _COMPILED:
-        _COMPILED[name] = compile_metric(family(name).fisher())
-    return _COMPILED[name]
-
-
-def by_quadrature(model):
-    """The metric with every entry left as an integral."""
-    (law,) = model.independent_laws
-    entries = sp.Matrix([[law.remainder((a, b)) for a in law.scores] for b in law.scores])
-    return compile_metric(Metric.derived(entries, model, [law.remainder(())]))
 
 
 @pytest.mark.parametrize("name", FISHER)

@@ -1,0 +1,37 @@
+"""What `fisherlab generate` does."""
+
+from pathlib import Path
+from typing import Any
+
+from ..geometry import Family, InputError
+from ..numeric import generate_code
+from ..numeric.generation.module import TITLE
+from ..verification import check_generated, cross_check
+from .writing import write_whole
+
+
+def generate(family: Family, target: str, constants: dict[str, float], out: Path | None) -> dict[str, Any]:
+    """Write the module if it agrees with the compiled metric, and autograd does not refute that metric."""
+    if (
+        out is not None
+        and out.exists()
+        and out.stat().st_size
+        and not out.read_bytes().startswith(f'"""{TITLE}'.encode())
+    ):
+        raise InputError(f"{out} exists and is not a generated module; choose another --out.")
+    code = generate_code(family.fisher(), target, constants)
+    verdict = cross_check(family)
+    if verdict.status != "refuted":
+        verdict = check_generated(code, family.fisher(), constants)
+    if verdict and out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(out, lambda path: path.write_text(code, encoding="utf-8"))
+    return {"status": verdict.status, "verdict": str(verdict), "out": out and str(out), "code": code}
+
+
+def as_text(result: dict[str, Any]) -> str:
+    return (
+        f"Wrote {result['out']}. Cross-check {result['verdict']}."
+        if result["out"]
+        else result["code"].rstrip()
+    )

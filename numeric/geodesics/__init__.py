@@ -1,0 +1,1 @@
+"""Geodesics of compiled metrics and connections."""
