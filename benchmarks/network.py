@@ -1,7 +1,7 @@
 """`Pullback` on the demo's CNN and on other shapes of network, against the ways to write it by hand."""
 
 import torch
-from fisherlab.cli import demonstration, digits
+from fisherlab.cli.networks import demonstration, digits
 from fisherlab.numeric import Pullback
 from torch import nn
 from torch.func import jacrev, vmap

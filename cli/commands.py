@@ -49,7 +49,7 @@ def derive(
     as_json: AsJson = False,
 ) -> None:
     """Derive the Fisher metric of a density."""
-    from . import derivation, family_input
+    from .families import derivation, family_input
 
     chosen = family_input.read_family(
         file, family, density, support or [], parameter or [], constant or [], normalize
@@ -74,7 +74,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write a cross-checked module for a family's metric that runs without fisherlab."""
-    from . import family_input, generation
+    from .families import family_input, generation
 
     chosen = family_input.read_family(
         file, family, density, support or [], parameter or [], constant or [], normalize
@@ -100,7 +100,7 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Analyse a classifier on a data set, and write a table and an HTML report."""
-    from . import analysis
+    from .networks import analysis
 
     _show(
         analysis.analyze(analysis.Job(model, weights, data, labels, output, k), out),
@@ -118,7 +118,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Derive and check two metrics, then train a network on MNIST digits and analyse it."""
-    from . import demonstration
+    from .networks import demonstration
 
     result = demonstration.run(out, epochs, say=(lambda text: None) if as_json else typer.echo)
     _show(result, demonstration.as_text, as_json)

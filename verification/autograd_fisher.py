@@ -12,8 +12,8 @@ import torch
 from ..geometry.algebra.tape import Tape
 from ..geometry.integration.engine import Law
 from ..numeric.arrays import Array
-from ..numeric.compiled.program import Span, stacked
-from ..numeric.compiled.scaling import ANCHOR, OFFSET, Scaler
+from ..numeric.evaluation.program import Span, stacked
+from ..numeric.evaluation.scaling import ANCHOR, OFFSET, Scaler
 from .torch_formulas import torch_operation
 
 

@@ -10,7 +10,7 @@ from ..geometry import Metric
 from ..geometry.algebra.domain import Domain, Range
 from ..numeric import compile_metric
 from ..numeric.compiled.likelihood import Likelihood, sample_layout
-from ..numeric.compiled.points import Points
+from ..numeric.evaluation.points import Points
 from .verdict import Counterexample, Verdict
 
 _POINTS = 6

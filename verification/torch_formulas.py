@@ -10,10 +10,10 @@ import torch
 
 from ..geometry.algebra.calculus import REMAINDERS, derivative
 from ..geometry.algebra.tape import Operation, operands
-from ..numeric.compiled import scaling
-from ..numeric.compiled.autograd import differentiable
-from ..numeric.compiled.operations import ARITHMETIC, ELEMENTARY, gap
-from ..numeric.compiled.program import Program, stacked
+from ..numeric.evaluation import scaling
+from ..numeric.evaluation.autograd import differentiable
+from ..numeric.evaluation.operations import ARITHMETIC, ELEMENTARY, gap
+from ..numeric.evaluation.program import Program, stacked
 
 
 def _piecewise(*parts: torch.Tensor) -> torch.Tensor:

@@ -7,18 +7,19 @@ from typing import Any
 
 import sympy as sp
 
-from ..algebra.calculus import derivative, diverges, kinks, logarithm
+from ..algebra.calculus import derivative, kinks, logarithm
 from ..algebra.domain import Domain
 from ..algebra.field import shortened
 from ..errors import InputError
 from ..integration.engine import Law
 from ..reading.formulas import Formula, read_formula
+from ..reading.names import spelling
 from ..reading.ranges import Declarations, declare, names_in
 from ..tensors.forms import Form
 from .log_partition import LogPartition
 from .model import Index, StatisticalModel
 from .random_variables import describe_random_variable
-from .validity import require_nonnegative, require_regular, require_unit_mass
+from .validity import finite_mass, require_nonnegative, require_regular, require_unit_mass
 
 
 class Family(StatisticalModel):
@@ -57,8 +58,9 @@ class Family(StatisticalModel):
         law = Law(formula, self.support, self.domain, self.coordinates)
         require_nonnegative(law)
         if normalize:
-            law = replace(law, density=formula / _finite_mass(law))
-        require_unit_mass(law)
+            law = replace(law, density=formula / finite_mass(law))
+        else:
+            require_unit_mass(law)
         self._law = law
         self.independent_laws: tuple[Law, ...] = (law,)
 
@@ -99,14 +101,19 @@ class Family(StatisticalModel):
         pairs = list(zip(families, renamings, strict=True))
 
         def joined(part: str) -> Domain:
-            return Domain.union([getattr(family, part).renamed(renaming) for family, renaming in pairs])
+            domains = [getattr(family, part).renamed(renaming) for family, renaming in pairs]
+            whole = Domain.union(domains)
+            # Two spheres called x would both have an x1, so neither's components get names.
+            names = [embedding.name for embedding in whole.embeddings]
+            kept = (replace(e, name="") if names.count(e.name) > 1 else e for e in whole.embeddings)
+            return Domain(whole.entries, tuple(kept))
 
         joint = cls.__new__(cls)
         StatisticalModel.__init__(joint, joined("parameters"), joined("constants"))
         joint.support = joined("support")
-        if len({symbol.name for symbol in joint.scope.symbols}) < len(joint.scope.entries):
+        if len({spelling(symbol.name) for symbol in joint.scope.symbols}) < len(joint.scope.entries):
             raise InputError(
-                "A shared or renumbered name has two different ranges; make them equal or rename it."
+                "A shared or renumbered name stands for two things; give it one range, or rename it."
             )
         joint.independent_laws = tuple(
             Law(law.density.xreplace(renaming), law.sample.renamed(renaming), joint.domain, joint.coordinates)
@@ -197,14 +204,3 @@ class Family(StatisticalModel):
 
     def total_masses(self) -> Sequence[sp.Expr]:
         return [law.remainder(()) for law in self.independent_laws]
-
-
-def _finite_mass(law: Law) -> sp.Expr:
-    mass = law.mass
-    if diverges(mass):
-        where = f"unless {mass.args[0].cond}" if isinstance(mass, sp.Piecewise) else "everywhere"
-        raise InputError(
-            f"The density's integral is infinite {where}; narrow the support or the parameters' ranges."
-        )
-    # The normaliser gets variables of its own, since it stands inside integrals over the sample.
-    return mass.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in law.sample.symbols})

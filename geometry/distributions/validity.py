@@ -5,7 +5,7 @@ import math
 import sympy as sp
 
 from ..algebra.balls import ball, evaluate
-from ..algebra.calculus import REMAINDERS, kinks
+from ..algebra.calculus import REMAINDERS, diverges, kinks
 from ..algebra.domain import Point, describe
 from ..algebra.inversion import preimages
 from ..algebra.tape import Operation
@@ -43,17 +43,42 @@ def _strict_sign(node: sp.Basic) -> Operation | None:
     return with_remainders(node)
 
 
-def require_unit_mass(law: Law) -> None:
-    """Integrate the density at a few points."""
-    mass = law.mass if len(law.sample.entries) > 1 else None
-    if mass is not None and any(len(part.limits) > _MOST_NESTED for part in mass.atoms(*REMAINDERS)):
+def _points_to_check(law: Law) -> int:
+    """Nested quadrature takes seconds a point."""
+    return 2 if len(law.sample.entries) > 1 and law.mass.has(*REMAINDERS) else _CHECKED_POINTS
+
+
+def _few_nested(mass: sp.Expr) -> sp.Expr:
+    if any(len(part.limits) > _MOST_NESTED for part in mass.atoms(*REMAINDERS)):
         raise InputError(
             f"The density needs quadrature in more than {_MOST_NESTED} variables; "
             "build it from smaller families with Family.product, or give its log-partition function."
         )
+    return mass
+
+
+def finite_mass(law: Law) -> sp.Expr:
+    """The density's integral, in variables of its own, since it will stand inside other integrals."""
+    mass = _few_nested(law.mass)
+    where = None
+    if diverges(mass):
+        where = f" unless {mass.args[0].cond}" if isinstance(mass, sp.Piecewise) else ""
+    for point in law.domain.samples(_points_to_check(law) * mass.has(*REMAINDERS)):
+        if where is None and not evaluate([mass], point, with_remainders)[0] > 0:
+            where = _where(point, mass)
+    if where is not None:
+        raise InputError(
+            f"The density's integral does not converge{where}; narrow the support or the parameters' ranges."
+        )
+    return mass.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in law.sample.symbols})
+
+
+def require_unit_mass(law: Law) -> None:
+    """Integrate the density at a few points."""
+    mass = _few_nested(law.mass) if len(law.sample.entries) > 1 else None
     variable, span = next(iter(law.sample.entries))
     rule = Quadrature([law.weight], variable, span, law.domain.symbols) if mass is None else None
-    for point in law.domain.samples(_CHECKED_POINTS if law.domain.entries else 1):
+    for point in law.domain.samples(_points_to_check(law)):
         if rule is not None:
             (estimate,) = rule.at([ball(value) for value in point.values()])
         else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ _COARSE_STEP = 0.5
 _HALVINGS = 7
 _REACH = 13  # coarse steps, which come within 1e-450 of an end
 _NEGLIGIBLE = 1e-18
+_UNDERFLOW = 1e-280
 
 Row = list[float]
 
@@ -35,7 +36,7 @@ class Estimate(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        return self.error <= TOLERANCE * self.size < math.inf
+        return self.error <= TOLERANCE * self.size + _UNDERFLOW < math.inf
 
 
 class Node(NamedTuple):
@@ -53,19 +54,24 @@ def difference_weights(order: int) -> list[int]:
 
 def with_remainders(node: sp.Basic) -> Operation | None:
     """The tape backend for balls that also evaluates integrals and sums."""
-    if not isinstance(node, REMAINDERS):
-        return ball_operation(node)
+    return _remainder(node) if isinstance(node, REMAINDERS) else ball_operation(node)
+
+
+@lru_cache(maxsize=64)
+def _remainder(node: sp.Basic) -> Operation:
     *inner, (variable, low, high) = node.limits
     integrand = node.func(node.function, *inner) if inner else node.function
     rule = Quadrature(
         [integrand], variable, Range(low, high, integer=isinstance(node, sp.Sum)), operands(node)
     )
 
-    def operation(*values: arb) -> arb:
-        (estimate,) = rule.at(values)
+    # A normaliser stands inside other integrals, which ask for it at every node.
+    @lru_cache(maxsize=8)
+    def at(*values: float) -> arb:
+        (estimate,) = rule.at([arb(value) for value in values])
         return arb(estimate.value) if estimate.converged else arb.nan()
 
-    return operation
+    return lambda *values: at(*map(float, values))
 
 
 class Quadrature:
@@ -96,7 +102,7 @@ class _Run:
         self._rule = rule
         self._bound = cache(lambda _: (rule.cuts(*values), rule.integrands.bind(*values)))
         self._cuts: list[arb] = self._bound(PRECISIONS[0])[0]
-        self._peaks = [1e-300] * rule.count
+        self._peaks = [_UNDERFLOW] * rule.count
 
     def _place(self, node: Node) -> arb:
         return node.offset if node.cut is None else self._cuts[node.cut] + node.offset

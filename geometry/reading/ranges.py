@@ -28,6 +28,7 @@ def names_in(domain: Domain) -> dict[str, sp.Expr]:
     components = {
         spelling(f"{embedding.name}{index}"): component
         for embedding in domain.embeddings
+        if embedding.name
         for index, component in enumerate(embedding.components, 1)
     }
     return components | {spelling(symbol.name): symbol for symbol in domain.symbols}

@@ -1,1 +1,1 @@
-"""Formulas as batched array code that knows when it has lost its digits."""
+"""Metrics and connections as functions of arrays."""

@@ -10,9 +10,9 @@ import sympy as sp
 from ...geometry import Connection, InputError
 from ...geometry.tensors.space import Space
 from ..arrays import Array, broadcast, detached, in_float64, namespace
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points
 from ..geodesics.failures import OnFailure
-from .formulas import Formulas
-from .points import Points
 
 
 class CompiledConnection:
@@ -92,7 +92,7 @@ class CompiledConnection:
         return self._on(work, [base_point], [tangent_vec])
 
     def parallel_transport(
-        self, tangent_vec: Any, base_point: Any, direction: Any, on_failure: OnFailure = "raise"
+        self, tangent_vec: Any, base_point: Any, direction: Any, *, on_failure: OnFailure = "raise"
     ) -> Array:
         """The vector carried along the geodesic with initial velocity `direction`, to t = 1."""
 

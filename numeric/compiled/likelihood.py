@@ -9,8 +9,8 @@ from ...geometry import Family, InputError, Metric
 from ...geometry.algebra.calculus import logarithm, substitute
 from ...geometry.algebra.domain import Domain
 from ..arrays import Array, alike, broadcast, cast, namespace
-from .formulas import Formulas
-from .points import Points, angles_of
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points, angles_of
 
 
 class Likelihood:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ...geometry import InputError, Metric
 from ..arrays import Array, alike, applied, broadcast, detached, floating, in_float64, is_tensor, like, root
+from ..evaluation.formulas import Formulas
 from ..geodesics.chart import Chart
 from ..geodesics.failures import OnFailure
 from ..geodesics.general import ShortestPaths
 from ..geodesics.mean import frechet_mean
 from ..geodesics.round import RoundSphere
 from .connection import CompiledConnection
-from .formulas import Formulas
 from .likelihood import Likelihood
 from .symbols import LeviCivita
 
@@ -150,15 +150,15 @@ class CompiledMetric(CompiledConnection):
         tangent_vec: Any,
         base_point: Any,
         direction: Any = None,
-        on_failure: OnFailure = "raise",
-        *,
         end_point: Any = None,
+        *,
+        on_failure: OnFailure = "raise",
     ) -> Array:
         """The vector carried along the geodesic with initial velocity `direction`, or to `end_point`."""
         if (direction is None) == (end_point is None):
             raise InputError("Give either a direction or an end_point.")
         if direction is not None:
-            return super().parallel_transport(tangent_vec, base_point, direction, on_failure)
+            return super().parallel_transport(tangent_vec, base_point, direction, on_failure=on_failure)
 
         def work(start: Array, end: Array, vector: Array) -> Array:
             return self._shoot(start, self._paths.log(start, end, on_failure), [vector], on_failure)[

@@ -9,8 +9,8 @@ from ...geometry import AccuracyError, Metric, TooLargeError
 from ...geometry.algebra.calculus import derivative, diverges
 from ...geometry.algebra.presentation import size
 from ..arrays import Array, in_float64, namespace
-from .formulas import Formulas
-from .points import Points
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points
 
 # Past these, solving at each point beats deriving.
 _DERIVED_DIMENSION = 3

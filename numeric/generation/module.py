@@ -9,8 +9,8 @@ from ...geometry import Family, InputError, Metric
 from ...geometry.algebra.calculus import REMAINDERS, derivative, substitute
 from ...geometry.algebra.domain import Domain
 from ..compiled.likelihood import Likelihood, sample_layout
-from ..compiled.points import Points
 from ..compiled.symbols import LeviCivita
+from ..evaluation.points import Points
 from .printing import Writer
 from .sources import preamble
 

@@ -17,9 +17,9 @@ from ...geometry.algebra.balls import evaluate
 from ...geometry.algebra.calculus import OrderDerivative
 from ...geometry.algebra.inversion import landmarks
 from ...geometry.reading.names import spelling
-from ..compiled import scaling
-from ..compiled.operations import ELEMENTARY
-from ..compiled.program import outermost_remainders
+from ..evaluation import scaling
+from ..evaluation.operations import ELEMENTARY
+from ..evaluation.program import outermost_remainders
 from .sources import reserved
 
 # {xp} is the array module and {special} its special functions.

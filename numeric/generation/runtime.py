@@ -9,8 +9,8 @@ import numpy as np
 
 from ...geometry import AccuracyError, InputError
 from ..arrays import Array, cast, detached, floating, is_tensor, like, namespace
-from ..compiled.quadrature import add_up, integrate
 from ..compiled.symbols import nearly_singular
+from ..evaluation.quadrature import add_up, integrate
 from ..special.bessel import log_scaled_i
 from ..special.gamma import log_gamma, polygamma
 
@@ -22,6 +22,9 @@ def largest(xp: Any, *values: Any) -> Array:
 
 
 def checked_polygamma(xp: Any, n: int, z: Array) -> Array:
+    if n and is_tensor(z) and z.numel() < 256:
+        # On a few numbers one slow call beats many quick ones, and zeta's gradients are exact.
+        return xp.special.zeta(n + 1, z) * ((-1) ** (n + 1) * math.factorial(n))
     return xp.where(z > -1, polygamma(xp, n, z), math.nan)
 
 
@@ -35,6 +38,11 @@ def checked_log_scaled_i(xp: Any, order: Any, x: Array) -> Array:
 
 def columns_of(points: Array) -> list[Array]:
     return [points[..., i] for i in range(points.shape[-1])]
+
+
+def quick_columns(rows: Array) -> list[Array]:
+    """NumPy's scalars are several times quicker than its arrays of one element."""
+    return list(rows[0]) if len(rows) == 1 else columns_of(rows)
 
 
 def as_points(point: Any, size: int, inside: Entries) -> Array:
@@ -112,14 +120,14 @@ def closed_form(quick: Entries, precise: Entries, points: Array, call: Callable[
     """
     xp, rows = namespace(points), points.reshape(-1, points.shape[-1])
     with np.errstate(all="ignore"):
-        entries = quick(*columns_of(rows))
+        entries = quick(*quick_columns(rows))
         rough = cast(rows.detach() if is_tensor(rows) else rows, xp.float32)
         values, literal = (
             gathered(entries, rows),
             like([isinstance(entry, int | float) for entry in entries], rows),
         )
         sound = (
-            (abs(values - gathered(quick(*columns_of(rough)), rough)) < abs(values) / 32) | (literal != 0)
+            (abs(values - gathered(quick(*quick_columns(rough)), rough)) < abs(values) / 32) | (literal != 0)
         ).all(-1)
         if not sound.all():
             # The quick formula is run again without those rows, whose gradients would be NaN.

@@ -6,8 +6,8 @@ import sympy as sp
 
 from ...geometry import Metric
 from ...geometry.algebra.domain import REAL_LINE, Domain
-from ..compiled.formulas import Formulas
-from ..compiled.points import Points
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points
 
 
 class Chart:

@@ -26,4 +26,4 @@ def settled(result: Array, failed: Array, on_failure: OnFailure, explain: Callab
 
 
 def leaves_domain(time: float) -> str:
-    return f"The geodesic leaves the parameters' ranges at t = {time:.6g}, so take a shorter step"
+    return f"The geodesic leaves the domain at t = {time:.6g}, or cannot be followed; shorten the step"

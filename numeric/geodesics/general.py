@@ -9,8 +9,8 @@ from numpy.polynomial import legendre
 from ...geometry import AccuracyError, Metric
 from ...geometry.algebra.calculus import derivative
 from ..arrays import Array, applied, detached, is_tensor, like, namespace, solved
-from ..compiled.formulas import Formulas
-from ..compiled.points import Points
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points
 from .chart import Chart
 from .failures import OnFailure, settled
 from .least_energy import Energy, Paths, basis, functions_at, shortest_paths, solve_each
@@ -35,7 +35,7 @@ class _Derivative:
     def __call__(self, pairs: Array) -> Array:
         """A pair that failed has value NaN, and derivatives 0 so that it spoils no other gradient."""
         if is_tensor(pairs):
-            from ..compiled.autograd import differentiable
+            from ..evaluation.autograd import differentiable
 
             return differentiable(self, pairs)
         width = pairs.shape[-1]

@@ -153,6 +153,14 @@ def solve_each(matrices: Array, right: Array) -> Array:
         )
 
 
+def _are_positive(matrices: Array) -> Array:
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.eigvalsh(matrices)[:, 0] > 0
+    return np.ones(len(matrices), bool)
+
+
 def _minimise(jet: Jet, coefficients: Array, weights: Array, tolerance: float) -> Array:
     """Improve the coefficients in place. Returns each row's `truncation_error`, or infinity if unsettled."""
     rows, _, n = coefficients.shape
@@ -160,7 +168,8 @@ def _minimise(jet: Jet, coefficients: Array, weights: Array, tolerance: float) -
     errors, energy = np.full(rows, np.inf), Energy(jet, coefficients, weights)
     for _ in range(_MOST_ITERATIONS):
         gradient = energy.gradient().reshape(len(active), -1)[:, 2 * n :]
-        step = -solve_each(energy.hessian(damping[active])[:, 2 * n :, 2 * n :], gradient[..., None])[..., 0]
+        hessian = energy.hessian(damping[active])[:, 2 * n :, 2 * n :]
+        step = -solve_each(hessian, gradient[..., None])[..., 0]
         gain = -(step * gradient).sum(axis=1)
         trial = coefficients[active]
         trial[:, 2:] += step.reshape(len(active), -1, n)
@@ -169,6 +178,10 @@ def _minimise(jet: Jet, coefficients: Array, weights: Array, tolerance: float) -
         last = (abs(gain) <= tolerance * energy.value) & (damping[active] == 0) & np.isfinite(after.value)
         better = last | ((gain > 0) & (after.value < energy.value - gain / 100))
         coefficients[active[better]] = trial[better]
+        # A symmetric start can sit on a geodesic that is not even locally shortest.
+        for row in np.flatnonzero(last)[~_are_positive(hessian[last])]:
+            coefficients[active[row], 2:] += 0.1 * np.linalg.eigh(hessian[row])[1][:, 0].reshape(-1, n)
+            last[row] = better[row] = False
         eased = np.where(damping[active] > 8 * _LEAST_DAMPING, damping[active] / 8, 0)
         damping[active] = np.where(better, eased, np.maximum(4 * damping[active], 0.25))
         if last.any():

@@ -10,8 +10,8 @@ from ...geometry.algebra.domain import Range
 from ...geometry.algebra.field import shortened
 from ...geometry.reading.ranges import sphere_components
 from ..arrays import Array, applied, detached, namespace, root, solved
-from ..compiled.formulas import Formulas
-from ..compiled.points import Points, angles_of
+from ..evaluation.formulas import Formulas
+from ..evaluation.points import Points, angles_of
 from .failures import OnFailure, leaves_domain, settled
 
 

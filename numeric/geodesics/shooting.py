@@ -6,7 +6,7 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from ..arrays import Array, applied, detached, is_tensor, like, namespace
-from ..compiled.points import Points
+from ..evaluation.points import Points
 from .failures import OnFailure, leaves_domain, settled
 
 _TOLERANCE = 1e-10
@@ -48,6 +48,7 @@ class Shooter:
             end, times, sizes = self._adapt(detached(state).copy())
         if is_tensor(state) and state.requires_grad:
             # Autograd gets the accepted steps alone, again.
+            state = state.nan_to_num()
             for size in sizes * (times == 1):
                 state = _step(state, like(size[:, None, None], state), self._symbols)[2]
         else:

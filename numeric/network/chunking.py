@@ -72,8 +72,8 @@ def plan(logits: Logits, pair: Tensor, weights: list[Tensor]) -> Plan:
         # Such as a model that calls .view on its images, which needs their usual layout.
         fast = False
     else:
-        fast = layers.used
-        scores = quick
+        fast = layers.used and torch.allclose(quick, scores, rtol=1e-3, atol=1e-3)
+        scores = quick if fast else scores
 
     # The rotation rate holds three graphs, and the decomposition a few copies of the Jacobian.
     jacobian = 8 * (pair[0].numel() + scores.shape[1]) * scores.shape[1]

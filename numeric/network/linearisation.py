@@ -65,7 +65,7 @@ class Linearisation:
         if factor.shape[1] > factor.shape[2]:
             factor = torch.linalg.qr(factor).R
         values, vectors = torch.linalg.eigh(-factor @ factor.mT)
-        values = (-values).clamp(min=0)
+        values = values.clamp(max=0).abs()
         faint = values[:, : self._k][:, -1] < _FAINT * values[:, 0]
         if faint.any():
             _, singular, right = torch.linalg.svd(factor[faint].mT, full_matrices=False)

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
-from fisherlab.cli import generation, main
+from fisherlab.cli import main
+from fisherlab.cli.families import generation
 from fisherlab.numeric import Pullback
 from safetensors.torch import save_file
 
@@ -198,6 +199,7 @@ def test_analyze_refuses(run, model, tmp_path, spoil, message):
         (":build", "", "FILE.py:FACTORY"),
         (":build", ":make", "no attribute 'make'"),
         ("w.pt", "v.pt", "No such file"),
+        ("--weights w.pt", "", "random weights"),
     ],
 )
 def test_bad_references(run, model, old, new, message):

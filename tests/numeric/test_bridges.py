@@ -125,6 +125,11 @@ def test_metrics_against_every_geomstats_family():
     assert compiled("multinomial(3, 7)").dist(p[:2], q[:2]) == pytest.approx(
         multinomial.MultinomialDistributions(2, 7).metric.dist(p, q)
     )
+    # geomstats lists the means and then the variances.
+    diagonal = normal.DiagonalNormalDistributions(2).metric.dist(
+        np.array([0.0, 1, 1, 4]), np.array([1.0, -1, 9, 1])
+    )
+    assert compiled("diagonal_normal(2)").dist([0, 1, 1, 2], [1, 3, -1, 1]) == pytest.approx(diagonal)
     a, b = np.array([[2, 0.5], [0.5, 1]]), np.array([[1, -0.3], [-0.3, 3]])
     centered = compile_metric(families.multivariate_normal(2, centered=True).fisher())
     assert centered.dist(a[np.tril_indices(2)], b[np.tril_indices(2)]) == pytest.approx(

@@ -212,3 +212,10 @@ def test_no_number_where_there_is_none():
         by_quadrature(family("generalized_normal")).metric_matrix([0, 1, 0.4])
     with pytest.raises(AccuracyError, match="undefined"):
         compile_metric(Metric("[[1/(2x - 1)]]", {"x": UNIT})).metric_matrix([0.5])
+
+
+def test_two_variables_without_a_closed_form():
+    watson = Family("exp(k x1^2)", {"x": "sphere(3)"}, {"k": REAL}, normalize=True)
+    mass, second, fourth = (mpmath.quad(lambda t, n=n: t**n * mpmath.exp(t**2), [0, 1]) for n in (0, 2, 4))
+    expected = float(fourth / mass - (second / mass) ** 2)
+    assert compile_metric(watson.fisher()).metric_matrix([1])[0, 0] == pytest.approx(expected, rel=1e-8)

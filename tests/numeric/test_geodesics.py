@@ -96,6 +96,15 @@ def test_the_shorter_way_round_may_be_the_longer_angle():
     assert lopsided.dist([-1.2], [1.2]) == pytest.approx(1.05 * (2 * np.pi - 2.4) - 2 * np.sin(1.2))
 
 
+def test_a_saddle_of_the_length_is_left():
+    # Straight over the bump is a geodesic by symmetry, but round it is shorter.
+    bump = compile_metric(
+        Metric("[[1 + 9exp(-x^2 - y^2), 0], [0, 1 + 9exp(-x^2 - y^2)]]", {"x": REAL, "y": REAL})
+    )
+    assert bump.dist([-3, 0], [3, 0]) == pytest.approx(bump.dist([-3, 1e-9], [3, 0.0]), rel=1e-8)
+    assert abs(bump.geodesic([-3, 0], [3, 0])(0.5)[1]) > 1
+
+
 def test_leaving_the_domain():
     with pytest.raises(AccuracyError, match=r"t = 0\.666667"):
         compiled("poisson").exp([-3], [1])

@@ -89,7 +89,7 @@ class Points:
             *(points if points.ndim == 1 else np.ascontiguousarray(np.moveaxis(points, -1, 0))),
         ]
 
-    def _each_inside(self, columns: list[Array]) -> Iterator[Array]:
+    def each_inside(self, columns: list[Array]) -> Iterator[Array]:
         ends = self._ends(*columns)
         for span, value, low, high in zip(self._ranges, columns, ends[::2], ends[1::2], strict=True):
             if span.periodic:
@@ -102,11 +102,11 @@ class Points:
                 yield inside & (value % 1 == 0) if span.integer else inside
 
     def inside(self, columns: list[Array]) -> Array:
-        return np.logical_and.reduce(np.broadcast_arrays(*self._each_inside(columns)))
+        return np.logical_and.reduce(np.broadcast_arrays(*self.each_inside(columns)))
 
     def require_inside(self, columns: list[Array], stop: int | None = None) -> None:
         for symbol, span, value, inside in zip(
-            self.symbols[:stop], self._ranges, columns, self._each_inside(columns), strict=False
+            self.symbols[:stop], self._ranges, columns, self.each_inside(columns), strict=False
         ):
             if not (inside if inside.ndim == 0 else inside.all()):
                 bad = np.broadcast_to(value, inside.shape).flat[inside.argmin()]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry import InputError
+from ...geometry import InputError
 
 _SCANNED_BYTES = 1 << 26
 

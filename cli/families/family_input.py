@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from ..geometry import Family, InputError, families
-from ..geometry.reading.formulas import read_formula
+from ...geometry import Family, InputError, families
+from ...geometry.reading.formulas import read_formula
 
 FORMAT = 1
 _KEYS = {
@@ -75,7 +75,7 @@ def _from_file(path: Path) -> Family:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}; put formulas and ranges in straight quotes."
+            f"{path} is not valid TOML: {error}; use plain spaces and straight quotes there."
         ) from None
     for key, value in table.items():
         if key not in _KEYS:

@@ -17,6 +17,7 @@ _COARSE = np.linspace(-6, 6, 25)  # comes within 1e-260 of an end
 _FIRST_INTERVALS = 16
 _HALVINGS = 7
 _NEGLIGIBLE = 1e-14
+_UNDERFLOW = 1e-280
 _MOST_NODES = 1 << 15  # keeps the work in the cache
 _EVERY_TERM = 4 * SUMMED_HEAD
 
@@ -71,7 +72,7 @@ class Totals(NamedTuple):
 
     def checked(self) -> Array:
         """The values, with NaN where the error is not known to be small."""
-        return np.where(self.error <= 10 * TOLERANCE * self.size, self.value, np.nan)
+        return np.where(self.error <= 10 * TOLERANCE * self.size + _UNDERFLOW, self.value, np.nan)
 
 
 def _in_chunks(work: Callable[[slice], Array], rows: int, nodes: int) -> Array:

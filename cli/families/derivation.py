@@ -7,8 +7,8 @@ from typing import Any
 
 import sympy as sp
 
-from ..geometry import Family
-from ..geometry.reading.names import spelling
+from ...geometry import Family
+from ...geometry.reading.names import spelling
 
 _MANY = 6
 
@@ -44,7 +44,7 @@ def derive(
     if curvature:
         result["scalar_curvature"] = written(metric.scalar_curvature())
     if at:
-        from ..numeric import compile_metric
+        from ...numeric import compile_metric
 
         point = dict(at)
         fixed = {spelling(symbol.name) for symbol in metric.constants.symbols}

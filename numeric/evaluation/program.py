@@ -37,10 +37,25 @@ class Program:
     """Expressions that `Scaler` has prepared. Integrals over one range share their nodes."""
 
     def __init__(self, expressions: Sequence[sp.Expr], inputs: Sequence[sp.Symbol]) -> None:
-        groups = defaultdict(dict)
-        for remainder in outermost_remainders(expressions):
-            groups[remainder.func, remainder.limits[-1]][remainder] = None
-        self._groups = [_Remainders(list(group), inputs) for group in groups.values()]
+        outermost = list(dict.fromkeys(outermost_remainders(expressions)))
+        # A normaliser inside an integrand is worked out once a point, not once a node.
+        inner = {
+            r
+            for outer in outermost
+            for r in outer.function.atoms(*REMAINDERS)
+            if r.free_symbols <= set(inputs)
+        }
+        names = {r: sp.Dummy(real=True) for r in sorted(inner, key=sp.default_sort_key)}
+        self._inner = Program(list(names), inputs) if names else None
+        groups = defaultdict(list)
+        for remainder in outermost:
+            groups[remainder.func, remainder.limits[-1]].append(remainder)
+        self._groups = [
+            _Remainders(
+                [r.func(r.function.xreplace(names), *r.limits) for r in group], [*inputs, *names.values()]
+            )
+            for group in groups.values()
+        ]
         self._expressions = expressions
         self._inputs = [*inputs, *(remainder for group in groups.values() for remainder in group)]
 
@@ -53,6 +68,7 @@ class Program:
         return Tape(self._expressions, self._inputs, with_rounding(numpy_operation))
 
     def _integrals(self, columns: Sequence[Array]) -> list[Array]:
+        columns = [*columns, *self._inner(*columns)] if self._inner else columns
         return [value for group in self._groups for value in group.at(columns)]
 
     def __call__(self, *columns: Array) -> list[Array]:

@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from .. import plots
-from ..numeric import Analysis
+from ... import plots
+from ...numeric import Analysis
 
 _GALLERY = 8
 _TEMPLATES = jinja2.Environment(

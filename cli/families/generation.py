@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from ..geometry import Family, InputError
-from ..numeric import generate_code
-from ..numeric.generation.module import TITLE
-from ..verification import check_generated, cross_check
-from .writing import write_whole
+from ...geometry import Family, InputError
+from ...numeric import generate_code
+from ...numeric.generation.module import TITLE
+from ...verification import check_generated, cross_check
+from ..writing import write_whole
 
 
 def generate(family: Family, target: str, constants: dict[str, float], out: Path | None) -> dict[str, Any]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ..geometry import InputError
-from .writing import write_whole
+from ...geometry import InputError
+from ..writing import write_whole
 
 FORMAT = 1
 TABLE, REPORT, MANIFEST = "results.parquet", "report.html", "manifest.json"

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import save_file
 
-from ..geometry import InputError, families
-from ..verification import cross_check
-from . import analysis, derivation, digits, results
-from .progress import shown
+from ...geometry import InputError, families
+from ...verification import cross_check
+from ..families import derivation
+from ..progress import shown
+from . import analysis, digits, results
 
 _HELD_OUT = 1000
 _CREDIT = "The digits are from MNIST, by Y. LeCun, C. Cortes and C. Burges (CC BY-SA 3.0)."
@@ -66,7 +67,7 @@ def run(out: Path, epochs: int, say: Callable[[str], Any]) -> dict[str, Any]:
     pixels, targets = (torch.from_numpy(array[_HELD_OUT:]) for array in (images, labels))
     model = digits.train(pixels, targets, epochs, lambda steps: shown(steps, "Training"))
     source, weights, data, classes = (out / name for name in _FILES)
-    source.write_text("from fisherlab.cli.digits import build\n", encoding="utf-8")
+    source.write_text("from fisherlab.cli.networks.digits import build\n", encoding="utf-8")
     save_file(model.state_dict(), weights)
     np.save(data, images[:_HELD_OUT])
     np.save(classes, labels[:_HELD_OUT])

@@ -10,7 +10,7 @@ import safetensors
 import torch
 from torch import nn
 
-from ..geometry import InputError
+from ...geometry import InputError
 
 
 def split_reference(reference: str) -> tuple[Path, str]:
@@ -38,6 +38,10 @@ def load_model(reference: str, weights: Path | None) -> nn.Module:
         ) from error
     if not isinstance(model, nn.Module):
         raise InputError(f"{reference} gives a {type(model).__name__}; make it return a torch.nn.Module.")
+    if weights is None and model is not made:
+        pairs = zip(model.parameters(), made().parameters(), strict=True)
+        if not all(torch.equal(*pair) for pair in pairs):
+            raise InputError(f"{reference} makes random weights each time; give trained ones with --weights.")
     if weights is not None:
         try:
             model.load_state_dict(_read_weights(weights))

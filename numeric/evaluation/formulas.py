@@ -73,6 +73,8 @@ class Formulas:
             from .autograd import differentiable
 
             return differentiable(self, points)
+        if points.ndim == 1 and (value := self._at_one(points)) is not None:
+            return value
         rows = points.reshape(-1, points.shape[-1]).astype(np.float64, copy=False)
         values = np.empty((len(rows), len(self._layout)), points.dtype)
         step = 1 if len(rows) <= _FEW and not self._has_remainders else _CHUNK
@@ -80,6 +82,18 @@ class Formulas:
             for start in range(0, len(rows), step):
                 self._evaluate(rows[start : start + step], values[start : start + step], strict)
         return values.reshape(*points.shape[:-1], len(self._layout))
+
+    def _at_one(self, point: Array) -> Array | None:
+        """An optimiser's one point a step, spared the work for batches. None if it needs any more care."""
+        if self._has_remainders or self._singular is not None:
+            return None
+        columns = [*self._points.constants, *map(np.float64, point.tolist())]
+        with np.errstate(all="ignore"):
+            if not all(self._points.each_inside(columns)):
+                return None
+            found = self._program.rounded(*columns)
+            sound = all(number.within(TOLERANCE) for number in found)
+            return np.array([found[place].value for place in self._layout], point.dtype) if sound else None
 
     def _evaluate(self, rows: Array, out: Array, strict: bool) -> None:
         columns = self._points.columns(rows[0] if len(rows) == 1 else rows)

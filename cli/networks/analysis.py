@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry import InputError
-from ..numeric import Analysis, Pullback
-from ..numeric.detection import auroc, auroc_interval
+from ...geometry import InputError
+from ...numeric import Analysis, Pullback
+from ...numeric.detection import auroc, auroc_interval
+from ..progress import shown
 from . import report, results
 from .data_input import read_inputs, read_labels
 from .model_input import load_model, split_reference
-from .progress import shown
 
 _BLOCK_BYTES = 1 << 20
 

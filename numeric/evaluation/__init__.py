@@ -1,0 +1,1 @@
+"""Formulas as batched array code that knows when it has lost its digits."""
