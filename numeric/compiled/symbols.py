@@ -106,7 +106,7 @@ class LeviCivita:
 
 def first_kind(slopes: Array) -> Array:
     """Γ_m,ij from slopes[m, i, j] = ∂ⱼ gₘᵢ."""
-    return (slopes + slopes.swapaxes(-1, -2) - namespace(slopes).moveaxis(slopes, -1, -3)) / 2
+    return (slopes + slopes.swapaxes(-1, -2) - slopes.swapaxes(-1, -3)) / 2
 
 
 def nearly_singular(values: Array, n: int) -> Array:

@@ -150,6 +150,14 @@ def test_function_transforms():
             )
 
 
+@pytest.mark.parametrize("name", ["gamma", "rice"])
+def test_vmap(name):
+    m, points = compiled(name), torch.tensor([[1.5, 2.0], [3.0, 1.0]], dtype=torch.float64)
+    others = (lambda p: m.natural_gradient(p, p), lambda p: m.log_prob(2, p), lambda p: m.kl(p, 2 * p))
+    for function in (m.christoffels, m.scalar_curvature, *others):
+        torch.testing.assert_close(torch.vmap(function)(points), function(points))
+
+
 def test_kinds_shapes_and_dtypes():
     metric = compiled("gamma")
     for point in (
