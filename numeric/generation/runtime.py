@@ -124,7 +124,7 @@ def closed_form(quick: Entries, precise: Entries, points: Array, call: Callable[
         rough = cast(rows.detach() if is_tensor(rows) else rows, xp.float32)
         values, literal = (
             gathered(entries, rows),
-            like([isinstance(entry, int | float) for entry in entries], rows),
+            like([type(entry) in (int, float) for entry in entries], rows),
         )
         sound = (
             (abs(values - gathered(quick(*quick_columns(rough)), rough)) < abs(values) / 32) | (literal != 0)

@@ -62,6 +62,8 @@ def test_values_and_gradients_where_formulas_cancel(name, points):
     x = torch.tensor(points, dtype=torch.float64, requires_grad=True)
     found, expected = (way.metric_matrix(x) for way in (module, library))
     torch.testing.assert_close(found, expected, rtol=1e-8, atol=0)
+    one_by_one = [*map(load(family(name).fisher(), "numpy").metric_matrix, points)]
+    assert np.array(one_by_one) == pytest.approx(expected.detach().numpy(), rel=1e-8, abs=0)
     slopes = [torch.autograd.grad(matrices[:, 0, 0].sum(), x)[0] for matrices in (found, expected)]
     torch.testing.assert_close(*slopes, rtol=1e-6, atol=1e-15)
     torch.testing.assert_close(
