@@ -116,7 +116,7 @@ class Precise:
 def closed_form(quick: Entries, precise: Entries, points: Array, call: Callable[..., Array]) -> Array:
     """The entries at float64 points, as (..., entries). `call(function, points)` applies a NumPy function.
 
-    Where float32 still gets a formula roughly right, float64 has ten digits. Elsewhere mpmath steps in.
+    Where float32 still gets a formula roughly right, float64 has nine digits. Elsewhere mpmath steps in.
     """
     xp, rows = namespace(points), points.reshape(-1, points.shape[-1])
     with np.errstate(all="ignore"):
