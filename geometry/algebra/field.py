@@ -14,7 +14,7 @@ import sympy as sp
 
 from .calculus import as_gammas, derivative
 from .domain import Domain
-from .fractions import Fraction, Generators, Polynomial, TooLargeError
+from .fractions import MAX_TERMS, Fraction, Generators, Polynomial, TooLargeError
 from .presentation import factored, present, size, terms_of
 from .signs import NEGATIVE, POSITIVE, ZERO, is_positive, sign_of, signs
 
@@ -26,7 +26,7 @@ _MOST_TERMS = 50_000
 _HIGHEST_DEGREE = 500
 _FINEST_ROOT = 24
 _MOST_ANGLES = 6
-_LONGEST_TIDIED = 1_500
+_LONGEST_RESULT = 1_500
 
 _QUOTIENTS = {
     sp.tan: lambda z: sp.sin(z) / sp.cos(z),
@@ -54,7 +54,7 @@ class Field:
     2*z + 1
     """
 
-    def __init__(self, expressions: Iterable[sp.Expr], domain: Domain) -> None:
+    def __init__(self, expressions: Iterable[sp.Expr], domain: Domain, most_terms: int = MAX_TERMS) -> None:
         self.domain = domain
         self._lowest: dict[tuple[object, ...], int] = {}
         self._roots: dict[tuple[sp.Expr, sp.Expr], int] = {}
@@ -64,7 +64,7 @@ class Field:
         # A pass that meets a lower shift or a finer root than it had assumed is run again.
         while stale:
             self._stale = False
-            self.generators = Generators()
+            self.generators = Generators(most_terms)
             self._memo: dict[sp.Expr, Fraction] = {}
             self.elements = [self.convert(expression) for expression in expressions]
             stale = self._stale
@@ -282,18 +282,20 @@ def tidy(expression: sp.Expr, domain: Domain) -> sp.Expr:
     return field.expression(field.elements[0])
 
 
+@lru_cache(maxsize=1 << 10)
+def tidy_if_short(expression: sp.Expr, domain: Domain) -> sp.Expr | None:
+    """As `tidy`, or None if the result would be too long for anyone to use."""
+    try:
+        field = Field([expression], domain, 4 * _LONGEST_RESULT)
+    except TooLargeError:
+        return None
+    return field.expression(field.elements[0]) if len(field.elements[0]) <= _LONGEST_RESULT else None
+
+
 def shortened(expression: sp.Expr, domain: Domain) -> sp.Expr:
     """`tidy` for formulas, such as a network's, that multiplying out may well make longer."""
-    if size(expression) > _LONGEST_TIDIED:
-        return expression
-    try:
-        field = Field([expression], domain)
-    except TooLargeError:
-        return expression
-    (element,) = field.elements
-    return (
-        expression if len(element) > _LONGEST_TIDIED else min(field.expression(element), expression, key=size)
-    )
+    tidied = tidy_if_short(expression, domain) if size(expression) <= _LONGEST_RESULT else None
+    return expression if tidied is None else min(tidied, expression, key=size)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -29,7 +29,8 @@ class TooLargeError(FisherlabError):
 class Generators:
     """A growing set of polynomial variables, each with the expression that it stands for."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_terms: int = MAX_TERMS) -> None:
+        self.most_terms = most_terms
         self.meanings: list[sp.Expr] = []
         self.context = self._context(16)
         self._indices: dict[sp.Expr, int] = {}
@@ -133,7 +134,8 @@ class Fraction:
         return other if isinstance(other, Fraction) else self.generators.number(other)
 
     def _require_small(self, other: "Fraction") -> None:
-        if max(len(self), len(other)) > MAX_TERMS or len(self) * len(other) > 500 * MAX_TERMS:
+        most = self.generators.most_terms
+        if max(len(self), len(other)) > most or len(self) * len(other) > 500 * most:
             raise TooLargeError
 
     def factors(self, *, fully: bool = True) -> tuple[sp.Expr, list[tuple[Polynomial, int]]]:

@@ -70,7 +70,8 @@ def finite_mass(law: Law) -> sp.Expr:
         raise InputError(
             f"The density's integral does not converge{where}; narrow the support or the parameters' ranges."
         )
-    return mass.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in law.sample.symbols})
+    bound = {variable for part in mass.atoms(*REMAINDERS) for variable in part.variables}
+    return mass.xreplace({v: sp.Dummy(v.name, **v.assumptions0) for v in sorted(bound, key=str)})
 
 
 def require_unit_mass(law: Law) -> None:

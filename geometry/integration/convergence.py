@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from ..algebra.domain import Domain
-from ..algebra.field import tidy
+from ..algebra.field import tidy, tidy_if_short
 from ..algebra.fractions import factor
 from ..algebra.signs import NEGATIVE, ZERO, is_positive, sign_of, signs
 
@@ -59,14 +59,20 @@ def with_dominant_tails(value: Value, domain: Domain) -> Value | None:
     return None if any(tail.lead == 0 for tail in dominant) else Value(value.formula, dominant)
 
 
-def conditional(value: Value, domain: Domain) -> sp.Expr:
-    """The formula where it converges; elsewhere ±oo, or NaN where it diverges in both directions."""
+def conditional(value: Value, domain: Domain) -> sp.Expr | None:
+    """The formula where it converges; elsewhere ±oo, or NaN where it diverges in both directions.
+
+    None if the formula is so long that the integral says more.
+    """
 
     def all_converge(tails: Iterable[Tail]) -> sp.Basic:
         return sp.And(*(_positive_when(tail.margin, domain) for tail in tails))
 
     holds = all_converge(value.tails)
-    branches = [(tidy(value.formula, domain), holds)] if holds is not sp.false else []
+    formula = sp.nan if holds is sp.false else tidy_if_short(value.formula, domain)
+    if formula is None:
+        return None
+    branches = [(formula, holds)]
     directions = [sign_of(tail.lead, domain) or sp.sign(tail.lead) for tail in value.tails]
     for direction in dict.fromkeys(directions):
         others = all_converge(t for t, d in zip(value.tails, directions, strict=True) if d != direction)

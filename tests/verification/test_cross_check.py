@@ -34,6 +34,8 @@ def test_catalogue(name):
         ("sin(x)^a", "(0, pi)", {"a": POSITIVE}),
         ("(1 + cos(x-m))^s", "circle", {"m": "circle", "s": "(1, oo)"}),
         ("exp(b x - a sqrt(1 + x^2))", REAL, {"a": POSITIVE, "b": "(-a, a)"}),
+        ("x^a exp(-|x-b|)", POSITIVE, {"a": POSITIVE, "b": POSITIVE}),
+        ("exp(m sin(x) + a cos(x-m))", "circle", {"m": REAL, "a": POSITIVE}),
         ("1 + a x", "(-1, 1)", {"a": "(-1, 1)"}),
         ("x^(-s)", "{1, 2, ...}", {"s": "(1, oo)"}),
         ("r^x/(x!)^v", COUNTS, {"r": POSITIVE, "v": "(1, oo)"}),
