@@ -14,6 +14,7 @@ from torch.fx.node import map_aggregate
 
 from ..geometry import Family, InputError
 from ..geometry.algebra.balls import evaluate
+from ..geometry.algebra.calculus import exponential
 from ..geometry.algebra.domain import Domain, Point
 from ..geometry.algebra.signs import sign_of
 from ..geometry.reading.formulas import read_formula
@@ -234,7 +235,7 @@ def _family_of(distribution: Any) -> Family:
         {test: test.func(side, 0) for test, side in sides.items() if side and "{" not in support}
     )
     for formula in (_one_branch(traced, symbols[0], next(scope.samples(1))), traced):
-        density = sp.Mul(*map(sp.exp, sp.Add.make_args(read_formula(formula, names_in(scope)))))
+        density = exponential(read_formula(formula, names_in(scope)))
         if _agrees(sp.log(density, evaluate=False), log_prob, symbols, scope):
             return Family(density, support, ranges, constants)
     raise InputError(

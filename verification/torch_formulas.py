@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 import torch
 
-from ..geometry.algebra.calculus import REMAINDERS, derivative
+from ..geometry.algebra.calculus import REMAINDERS, partials
 from ..geometry.algebra.tape import Operation, operands
 from ..numeric.evaluation import scaling
 from ..numeric.evaluation.autograd import differentiable
@@ -55,9 +55,7 @@ class _Borrowed:
 
     @cached_property
     def jacobian(self) -> "_Borrowed":
-        return _Borrowed(
-            [derivative(e, symbol) for e in self._expressions for symbol in self._symbols], self._symbols
-        )
+        return _Borrowed(partials(self._expressions, self._symbols), self._symbols)
 
     def __call__(self, points: Any) -> Any:
         return np.moveaxis(stacked(self._program(*np.moveaxis(points, -1, 0)), points.shape[:-1]), 0, -1)

@@ -1,6 +1,6 @@
 """Differentiation that stays within functions that can be evaluated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -134,6 +134,11 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     return total
 
 
+def partials(entries: Iterable[sp.Expr], symbols: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """Each entry's derivative in each symbol, flat, with the symbol's index last."""
+    return [derivative(entry, symbol) for entry in entries for symbol in symbols]
+
+
 def log_derivative(positive: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     """∂ log(positive)/∂symbol, as a sum over its factors.
 
@@ -163,6 +168,11 @@ def logarithm(positive: sp.Expr) -> sp.Expr:
     if isinstance(folded := sp.piecewise_fold(positive), sp.Piecewise):
         return sp.Piecewise(*((sp.log(value), when) for value, when in folded.args if value != 0))
     return sp.log(positive)
+
+
+def exponential(log_density: sp.Expr) -> sp.Expr:
+    """exp(log_density), term by term, so that each logarithm turns back into a power."""
+    return sp.Mul(*map(sp.exp, sp.Add.make_args(log_density)))
 
 
 def substitute(expression: sp.Basic, replacements: Mapping[sp.Symbol, sp.Expr]) -> Any:

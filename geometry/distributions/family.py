@@ -1,13 +1,13 @@
 """A family of distributions, from its density."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import sympy as sp
 
-from ..algebra.calculus import derivative, kinks, logarithm
+from ..algebra.calculus import derivative, exponential, kinks, logarithm
 from ..algebra.domain import Domain
 from ..algebra.field import shortened
 from ..errors import InputError
@@ -52,7 +52,7 @@ class Family(StatisticalModel):
             support if isinstance(support, Mapping | Domain) else {"x": support}, self.domain
         )
         if density is None:
-            formula = sp.Mul(*map(sp.exp, sp.Add.make_args(read_formula(log_density, self.names))))
+            formula = exponential(read_formula(log_density, self.names))
         else:
             formula = read_formula(density, self.names)
         law = Law(formula, self.support, self.domain, self.coordinates)
@@ -202,5 +202,5 @@ class Family(StatisticalModel):
         logs = [logarithm(law.density) for law in self.independent_laws]
         return sp.Add(*(self._mean(log - log.xreplace(other), domain) for log in logs))
 
-    def total_masses(self) -> Sequence[sp.Expr]:
-        return [law.remainder(()) for law in self.independent_laws]
+    def total_masses(self) -> Iterable[sp.Expr]:
+        return (law.remainder(()) for law in self.independent_laws)

@@ -1,6 +1,6 @@
 """The geometry that follows from the second and third moments of the score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -39,8 +39,8 @@ class StatisticalModel(Space):
         """KL from the point in the coordinates to the point `other`."""
         raise NotImplementedError
 
-    def total_masses(self) -> Sequence[sp.Expr]:
-        """The integral of each density, as it stands."""
+    def total_masses(self) -> Iterable[sp.Expr]:
+        """The integral of each density as it stands, written out only when iterated."""
         return ()
 
     def _indices(self, order: int) -> list[Index]:
@@ -55,7 +55,7 @@ class StatisticalModel(Space):
     @cached_property
     def _fisher(self) -> Metric:
         matrix = sp.Matrix(self._symmetric(2).tolist())
-        metric = Metric.derived(matrix, self, self.total_masses() if matrix.has(sp.Integral, sp.Sum) else ())
+        metric = Metric.derived(matrix, self, self.total_masses())
         metric.origin = self, {symbol: symbol for symbol in self.domain.symbols}
         return metric
 

@@ -74,7 +74,7 @@ class Connection(Space):
     ) -> "Connection":
         """A connection whose integrals are against densities with these total masses."""
         connection = cls(christoffels, parameters, constants)
-        connection.masses = tuple(masses)
+        connection.masses = () if connection.closed_form else tuple(masses)
         return connection
 
     def __repr__(self) -> str:

@@ -85,13 +85,9 @@ def variables_of(x: Array, kind: str, size: int) -> Array:
         raise InputError(f"The sample has shape {tuple(x.shape)}; its last axis must have length {size}.")
     if kind != "plain" and (abs((x * x if kind == "sphere" else x).sum(-1) - 1) > 1e-5).any():
         raise InputError(f"A sample is not on the {kind}; normalise it.")
-    return (
-        angles_of(cast(x, namespace(x).float64))
-        if kind == "sphere"
-        else x[..., :-1]
-        if kind == "simplex"
-        else x
-    )
+    if kind == "sphere":
+        return angles_of(cast(x, namespace(x).float64))
+    return x[..., :-1] if kind == "simplex" else x
 
 
 def side_by_side(*arrays: Array) -> Array:

@@ -1,12 +1,13 @@
 """A metric's Christoffel symbols and curvature: derived where that is short, and else solved for."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 import sympy as sp
 
 from ...geometry import AccuracyError, Metric, TooLargeError
-from ...geometry.algebra.calculus import derivative, diverges
+from ...geometry.algebra.calculus import diverges, partials
 from ...geometry.algebra.presentation import size
 from ..arrays import Array, in_float64, namespace
 from ..evaluation.formulas import Formulas
@@ -47,11 +48,19 @@ class LeviCivita:
             self._derived[method] = Formulas(self.entries(method), self._points)
         return self._derived[method](points, strict=strict).reshape((*points.shape[:-1], *(self._n,) * rank))
 
-    def _either_way(self, method: str, points: Array, rank: int, *, strict: bool = True) -> Array:
+    def _either_way(
+        self,
+        method: str,
+        solve: Callable[[Array, bool], Array],
+        points: Array,
+        rank: int,
+        *,
+        strict: bool = True,
+    ) -> Array:
         if self.derives:
             return self._exactly(method, points, rank, strict=strict)
         try:
-            return in_float64(lambda _, p: getattr(self, f"_solved_{method}")(p, strict), points)
+            return in_float64(lambda _, p: solve(p, strict), points)
         except AccuracyError as failure:
             if not self._closed:
                 raise
@@ -61,20 +70,20 @@ class LeviCivita:
                 raise failure from None
 
     def inverse(self, points: Array) -> Array:
-        return self._either_way("inverse", points, 2)
+        return self._either_way("inverse", self._solved_inverse, points, 2)
 
     def christoffels(self, points: Array, *, strict: bool = True) -> Array:
-        return self._either_way("christoffels", points, 3, strict=strict)
+        return self._either_way("christoffels", self._solved_christoffels, points, 3, strict=strict)
 
     def scalar_curvature(self, points: Array) -> Array:
-        return self._either_way("scalar_curvature", points, 0)
+        return self._either_way("scalar_curvature", self._solved_scalar_curvature, points, 0)
 
     def _jet(self, points: Array, order: int, strict: bool) -> list[Array]:
         """The inverse metric, then the metric's derivatives, each with its own indices last."""
         if order not in self._jets:
             entries = level = list(self._metric.matrix)
             for _ in range(order):
-                level = [derivative(entry, symbol) for entry in level for symbol in self._metric.coordinates]
+                level = partials(level, self._metric.coordinates)
                 entries = entries + level
             self._jets[order] = Formulas(
                 entries, self._points, self._metric.masses, partial(nearly_singular, n=self._n)

@@ -9,7 +9,7 @@ import sympy as sp
 
 from ...geometry import AccuracyError
 from ...geometry.algebra.balls import limit_values, sharp_values
-from ...geometry.algebra.calculus import REMAINDERS, derivative
+from ...geometry.algebra.calculus import REMAINDERS, partials
 from ...geometry.algebra.tape import Tape
 from ...geometry.integration.quadrature import with_remainders
 from ..arrays import Array, is_tensor
@@ -55,10 +55,7 @@ class Formulas:
     @cached_property
     def jacobian(self) -> "Formulas":
         """Gradients come from formulas of their own, so they are as accurate as values."""
-        slopes = [
-            derivative(entry, symbol) for entry in self._expressions for symbol in self._points.coordinates
-        ]
-        return Formulas(slopes, self._points, self._masses)
+        return Formulas(partials(self._expressions, self._points.coordinates), self._points, self._masses)
 
     @cached_property
     def _precise(self) -> Tape:

@@ -102,7 +102,8 @@ class _Remainders:
     """Integrals or sums over the same range."""
 
     def __init__(self, remainders: Sequence[sp.Expr], inputs: Sequence[sp.Symbol]) -> None:
-        self._used = [i for i, symbol in enumerate(inputs) if symbol in sp.Tuple(*remainders).free_symbols]
+        free = sp.Tuple(*remainders).free_symbols
+        self._used = [i for i, symbol in enumerate(inputs) if symbol in free]
         # An enclosing integral's node is a plain input here, and its name is needed for our own.
         renamed = {symbol: sp.Dummy(real=True) for symbol in (ANCHOR, OFFSET)}
         symbols = [inputs[i].xreplace(renamed) for i in self._used]

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from ...geometry import Family, InputError, Metric
-from ...geometry.algebra.calculus import REMAINDERS, derivative, substitute
+from ...geometry.algebra.calculus import REMAINDERS, partials, substitute
 from ...geometry.algebra.domain import Domain
 from ..compiled.likelihood import Likelihood, sample_layout
 from ..compiled.symbols import LeviCivita
@@ -89,7 +89,7 @@ class _Module:
         }
         if sp.Tuple(*entries).has(*REMAINDERS):
             masses = self._fixed(self._metric.masses) if rank else []
-            slopes = [derivative(entry, symbol) for entry in entries for symbol in inputs] if rank < 3 else []
+            slopes = partials(entries, inputs) if rank < 3 else []
             chain = {name: entries} | ({f"{name}_slopes": slopes} if slopes else {})
             self._private += [writer.with_integrals(n, [*each, *masses], inputs) for n, each in chain.items()]
             call = f"{self._call}(Integrals([{', '.join(chain)}], {len(masses)}), points)"
@@ -124,9 +124,7 @@ class _Module:
         else:
             inverse, n = "inverted(_matrix(points))", metric.dimension
             if metric.closed_form:
-                slopes = self._evaluated(
-                    "_slopes", [derivative(e, s) for e in metric.matrix for s in metric.coordinates], 3
-                )
+                slopes = self._evaluated("_slopes", partials(metric.matrix, metric.coordinates), 3)
             else:
                 chain = f"Integrals([_metric_slopes], {len(metric.masses)})"
                 slopes = f"{self._call}({chain}, points).reshape(*points.shape[:-1], {n}, {n}, {n})"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from ...geometry import AccuracyError, Metric
-from ...geometry.algebra.calculus import derivative
+from ...geometry.algebra.calculus import partials
 from ..arrays import Array, applied, detached, is_tensor, like, namespace, solved
 from ..evaluation.formulas import Formulas
 from ..evaluation.points import Points
@@ -62,7 +62,7 @@ class ShortestPaths:
         self._points, self._chart, self._n = points, chart, metric.dimension
         free = self._chart.metric
         self._matrix = Formulas(list(free.matrix), self._chart.points, free.masses)
-        slopes = [derivative(entry, symbol) for entry in free.matrix for symbol in free.coordinates]
+        slopes = partials(free.matrix, free.coordinates)
         self._jet = Formulas([*free.matrix, *slopes], self._chart.points, free.masses, normwise=True)
         # Going the nearer way round a circle is shortest if reflecting that angle is a symmetry.
         self._uneven = [

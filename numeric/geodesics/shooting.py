@@ -1,6 +1,7 @@
 """Geodesics from a point and a velocity, with vectors carried along: an adaptive step for each row."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.integrate import DOP853
@@ -17,13 +18,15 @@ _ROUNDING = 1e-15
 Symbols = Callable[..., Array]
 
 
-def _step(state: Array, size: Array, symbols: Symbols) -> tuple[list[Array], list[Array], Array]:
+def _step(
+    state: Array, size: Array, symbols: Symbols, at_start: Array
+) -> tuple[list[Array], list[Array], Array]:
     """A Runge-Kutta step of (rows, [point, velocity, *carried], n): its stages, their rates, its end."""
     xp = namespace(state)
     stages, rates = [], []
     for weights in DOP853.A:
         stage = state + size * sum(w * rate for w, rate in zip(weights.tolist(), rates, strict=False) if w)
-        along = applied(symbols(stage[:, 0]).swapaxes(-1, -2), stage[:, None, 1])
+        along = applied((symbols(stage[:, 0]) if stages else at_start).swapaxes(-1, -2), stage[:, None, 1])
         stages.append(stage)
         rates.append(xp.concatenate([stage[:, 1:2], -applied(along[:, None], stage[:, 1:])], axis=1))
     return (
@@ -50,7 +53,9 @@ class Shooter:
             # Autograd gets the accepted steps alone, again.
             state = state.nan_to_num()
             for size in sizes * (times == 1):
-                state = _step(state, like(size[:, None, None], state), self._symbols)[2]
+                state = _step(
+                    state, like(size[:, None, None], state), self._symbols, self._symbols(state[:, 0])
+                )[2]
         else:
             state = like(end, state)
         failed = (times < 1).reshape(point.shape[:-1])
@@ -59,11 +64,12 @@ class Shooter:
     def _adapt(self, state: Array) -> tuple[Array, Array, Array]:
         """The last state, the time that each row reached, and the step sizes as (steps, rows)."""
         times, sizes, history = np.zeros(len(state)), np.full(len(state), 0.25), []
-        active = np.arange(len(state))
+        active, lenient = np.arange(len(state)), partial(self._symbols, strict=False)
         while len(active) and len(history) < _MOST_STEPS:
             start, size = state[active], np.minimum(sizes[active], 1 - times[active])
-            stages, rates, end = _step(start, size[:, None, None], lambda p: self._symbols(p, strict=False))
-            error = self._error(np.array(stages), np.array(rates), size[:, None, None])
+            at_start = lenient(start[:, 0])
+            stages, rates, end = _step(start, size[:, None, None], lenient, at_start)
+            error = self._error(np.array(stages), np.array(rates), size[:, None, None], at_start)
             # A step must not pass over a point where the path only touches an edge.
             room = self._points.room(np.array([*stages, end])[:, :, 0])
             error = np.where((room >= room[0] / 4).all(axis=(0, 2)) & ~np.isnan(error), error, np.inf)
@@ -77,13 +83,13 @@ class Shooter:
             active = active[(times[active] < 1) & (sizes[active] > _SHORTEST_STEP * times[active] + 1e-200)]
         return state, times, np.array(history)
 
-    def _error(self, stages: Array, rates: Array, size: Array) -> Array:
+    def _error(self, stages: Array, rates: Array, size: Array, at_start: Array) -> Array:
         """Each row's error as a share of what is allowed, which follows each component's own size."""
         fifth, third = (size * np.tensordot(weights[:-1], rates, 1) for weights in (DOP853.E5, DOP853.E3))
         error = fifth**2 / np.sqrt(fifth**2 + 0.01 * third**2 + 1e-300)
         sizes = abs(stages).max(axis=0)
         # Rounding in the terms of an acceleration is all that a component which should be zero holds.
-        along = applied(abs(self._symbols(stages[0, :, 0], strict=False)).swapaxes(-1, -2), sizes[:, None, 1])
+        along = applied(abs(at_start).swapaxes(-1, -2), sizes[:, None, 1])
         noise = 1e3 * _ROUNDING * size * applied(along[:, None], sizes[:, 1:])
         vectors = _TOLERANCE * sizes[:, 1:] + noise
         point = size * vectors[:, :1] + _ROUNDING * sizes[:, :1]
