@@ -1,0 +1,5 @@
+"""What every HTML report shares. A report is one file, with nothing to fetch."""
+
+from .pages import embedded, render
+
+__all__ = ["embedded", "render"]
