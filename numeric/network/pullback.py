@@ -1,128 +1,292 @@
-"""The geometry that a classifier puts on its inputs."""
+"""The geometry that a network puts on its inputs, or on one of its layers."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...geometry import InputError
-from .chunking import Plan, plan
-from .linearisation import Linearisation
-from .model import Model, analysing, as_batch, call, rows_of, weights_of
-from .outputs import OUTPUTS, logits, refuse_probabilities
+from ..input_metrics.reading import read_input_metric
+from .attacks.divergence import METHODS, Attack
+from .attacks.room import Room
+from .attacks.smallest import smallest_step
+from .batches import SOLVERS, Keywords, Network, Options, Site
+from .layer_profile import Profiler
+from .local.metric import LocalMetric
+from .models.inputs import as_tensor
+from .models.layers import Layer
+from .models.plan import Plan
+from .models.state import Model
+from .outputs.heads import head_for
+from .products import PulledBackOperator
+from .results import Analysis, Profile, Spectrum, noted, reasons
 
-Keywords = Mapping[str, Any] | None
-
-
-class Spectrum(NamedTuple):
-    """Eigenvalues (batch, k), descending, and unit eigenvectors (batch, k, *input shape)."""
-
-    eigenvalues: Any
-    eigenvectors: Any
-
-
-class Analysis(NamedTuple):
-    """One row for each input. `gap` is (λ₁ - λ₂)/λ₁, and `entropy` is in nats."""
-
-    prediction: Any
-    entropy: Any
-    eigenvalues: Any
-    gap: Any
-    rotation_rate: Any
-    boundary_distance: Any
+_MOST_MATRIX_SIZE = 8192
 
 
 class Pullback:
-    """Θ = JᵀGJ: the Fisher metric G of a classifier's output, pulled back along its Jacobian J.
+    """Θ = H⁻¹JᵀGJ: the Fisher metric G of a model's output, pulled back along its Jacobian J.
 
-    `output` says what the model returns: "logits", "probabilities" or "log_probabilities". Inputs have a
-    batch axis first. NumPy in gives NumPy out, and an input that requires grad gives results that have it.
+    - `output` says what the model returns: "logits", "probabilities", "log_probabilities",
+      "bernoulli_logits", "bernoulli_probabilities", "euclidean", or the coordinates of a Metric or family.
+    - `layer` is a name from `named_modules()`, whose output then takes the input's place.
+    - `input_metric` is h, with matrix H: a diagonal, a matrix, an operator, a Metric, or "sphere".
+    - `class_axis` is the output's axis of classes, where it has several positions.
+    - `solver` is "exact" or "iterative", which stops at the relative residual `tolerance`.
+    - `dtype` is the precision to run the model in; by default its own, or float32 if that is lower.
+
+    Inputs have a batch axis first, and NumPy in gives NumPy out.
 
     >>> product = lambda x: x[:, :1] * x[:, 1:]
     >>> round(float(Pullback(product).rotation_rate(torch.tensor([[1.0, 2.0]]))), 6)
     0.268328
     """
 
-    def __init__(self, model: Model, output: str = "logits") -> None:
+    def __init__(
+        self,
+        model: Model,
+        output: Any = "logits",
+        layer: str | None = None,
+        input_metric: Any = None,
+        *,
+        class_axis: int | None = None,
+        solver: str = "auto",
+        tolerance: float | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
         if not callable(model) or isinstance(model, type):
             raise InputError(f"{model!r:.60} is not a model; give a torch module, or a function of a batch.")
-        if output not in OUTPUTS:
-            raise InputError(f"The output {output!r} is unknown; choose from {', '.join(OUTPUTS)}.")
+        if solver not in SOLVERS:
+            raise InputError(f"The solver {solver!r} is unknown; choose from {', '.join(SOLVERS)}.")
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
+            raise InputError(f"The tolerance is {tolerance!r}; give a relative residual such as 1e-4.")
+        if dtype not in (None, torch.float32, torch.float64):
+            raise InputError(f"The dtype is {dtype!r}; choose torch.float32 or torch.float64.")
         self.model, self.output = model, output
-        self._plans: dict[tuple[Any, ...], Plan] = {}
-
-    def spectrum(self, x: Any, k: int = 3, model_kwargs: Keywords = None) -> Spectrum:
-        """The top k eigenpairs of Θ. k is capped at the largest possible rank."""
-        return Spectrum(
-            *self._each_chunk(x, model_kwargs, lambda at: (at.eigenvalues(), at.eigenvectors()), k)
+        # Compiled graphs have no second derivatives, so the module within is used.
+        plain = getattr(model, "_orig_mod", model)
+        where = None if layer is None else Layer(plain, str(layer).removeprefix("_orig_mod."))
+        self.network = Network(
+            plain,
+            head_for(output, class_axis),
+            where,
+            read_input_metric(input_metric),
+            solver,
+            tolerance,
+            dtype,
         )
 
-    def rotation_rate(self, x: Any, model_kwargs: Keywords = None) -> Any:
-        """‖D_v v‖ for the top unit eigenvector v, exactly. It is NaN where the top eigenvalue is repeated."""
-        return self._each_chunk(x, model_kwargs, lambda at: (at.rotation_rate(),))[0]
+    def _each(
+        self,
+        x: Any,
+        keywords: Keywords,
+        options: Options,
+        measure: Callable[[LocalMetric], Sequence[Tensor]],
+        k: int = 2,
+    ) -> list[Any]:
+        return self.network.each_chunk(x, keywords, options, lambda site: measure(site.metric()), k=k)
 
-    def boundary_distance(self, x: Any, model_kwargs: Keywords = None) -> Any:
-        """The distance to the nearest decision boundary, to first order."""
-        return self._each_chunk(x, model_kwargs, lambda at: (at.boundary_distance(),))[0]
+    def spectrum(
+        self, x: Any, k: int = 3, model_kwargs: Keywords = None, **options: Unpack[Options]
+    ) -> Spectrum:
+        """The top k eigenpairs of Θ. k is capped at the largest possible rank."""
+        k = _count(k, "k")
 
-    def analyze(self, x: Any, k: int = 3, model_kwargs: Keywords = None) -> Analysis:
+        def measure(metric: LocalMetric) -> tuple[Tensor, ...]:
+            values, vectors, residuals = metric.spectrum(k)
+            return values, vectors.unflatten(2, metric.at.point.shape[1:]), residuals
+
+        values, vectors, residuals = self._each(x, model_kwargs, options, measure, k)
+        spectrum = Spectrum(values, vectors)
+        spectrum.residuals = residuals
+        return spectrum
+
+    def gap(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """The relative eigengap (λ₁ - λ₂)/λ₁."""
+        return self._each(x, model_kwargs, options, lambda metric: [metric.gap()])[0]
+
+    def rotation_rate(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """‖D_v v‖ for the top unit eigenvector v. Where it is NaN, the result's `.reasons` say why."""
+        rates, codes = self._each(x, model_kwargs, options, LocalMetric.rotation_rate)
+        return noted(rates, reasons=reasons(codes))
+
+    def boundary_distance(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """The first-order distance to the nearest decision boundary; an upper bound where not `.exact`."""
+        distances, exact = self._each(x, model_kwargs, options, _nearest_boundary)
+        return noted(distances, exact=exact)
+
+    def trace(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """The sum of Θ's eigenvalues, with its `.standard_error`, which is 0 with few outputs."""
+        traces, errors = self._each(x, model_kwargs, options, lambda metric: metric.trace())
+        return noted(traces, standard_error=errors)
+
+    def diagonal(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """Θ's diagonal in the inputs' shape, a saliency map, with its `.standard_error`."""
+        diagonals, errors = self._each(
+            x,
+            model_kwargs,
+            options,
+            lambda metric: [t.view(metric.at.point.shape) for t in metric.diagonal()],
+        )
+        return noted(diagonals, standard_error=errors)
+
+    def rank(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """Θ's numerical rank; a lower bound where not `.exact`."""
+        ranks, exact = self._each(x, model_kwargs, options, lambda metric: metric.rank())
+        return noted(ranks, exact=exact)
+
+    def metric_matrix(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Any:
+        """g̃ = JᵀGJ on the flattened inputs, as (batch, size, size)."""
+
+        def matrix_bytes(costs: Plan, _: int) -> int:
+            if (size := costs.shape.numel()) > _MOST_MATRIX_SIZE:
+                raise InputError(
+                    f"An input has {size:,} values, and a matrix takes {_MOST_MATRIX_SIZE:,}; use operator."
+                )
+            return 8 * size**2
+
+        return self.network.each_chunk(
+            x, model_kwargs, options, lambda site: [site.metric().matrix()], own_bytes=matrix_bytes
+        )[0]
+
+    def operator(
+        self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]
+    ) -> PulledBackOperator:
+        """Θ at each input, as a function of vectors that reuses this forward pass."""
+        parts: list[tuple[slice, LocalMetric]] = []
+        self.network.each_chunk(
+            x, model_kwargs, options, lambda site: parts.append((site.rows, site.metric())) or []
+        )
+        return PulledBackOperator(parts)
+
+    def analyze(
+        self, x: Any, k: int = 3, model_kwargs: Keywords = None, **options: Unpack[Options]
+    ) -> Analysis:
         """Every indicator from one set of passes."""
+        k = _count(k, "k")
 
-        def indicators(at: Linearisation) -> tuple[Tensor, ...]:
-            return (
-                at.order[:, 0],
-                at.output.entropy,
-                at.eigenvalues(),
-                at.gap(),
-                at.rotation_rate(),
-                at.boundary_distance(),
+        def indicators(site: Site) -> tuple[Tensor, ...]:
+            metric = site.metric()
+            law, (values, _, residuals) = metric.law, metric.spectrum(k)
+            (rate, code), (rank, rank_exact) = metric.rotation_rate(), metric.rank()
+            if self.network.head.classifies:
+                (distance, exact), margin = _nearest_boundary(metric), law.margins().amin(dim=1)
+            else:
+                distance = margin = torch.full_like(rate, torch.nan)
+                exact = torch.zeros_like(rank_exact)
+            first = (
+                site.chunk.positions.spread(law.prediction()),
+                law.entropy(),
+                values,
+                metric.gap(),
+                rate,
+                distance,
             )
+            return *first, margin, residuals.amax(dim=1), *metric.trace(), rank, rank_exact, exact, code
 
-        return Analysis(*self._each_chunk(x, model_kwargs, indicators, k))
+        return Analysis(*self.network.each_chunk(x, model_kwargs, options, indicators, k=k))
+
+    def profile(
+        self,
+        x: Any,
+        layers: Sequence[str] | None = None,
+        model_kwargs: Keywords = None,
+        **options: Unpack[Options],
+    ) -> Profile:
+        """Rank and sensitivity at the input and each later layer, or the named ones, with Euclidean h."""
+        profiler = Profiler(self.network.model, layers)
+        columns = self.network.each_chunk(
+            x, model_kwargs, options, profiler, differentiable=False,
+            own_bytes=lambda costs, passes: costs.activation_bytes * passes,
+        )  # fmt: skip
+        return Profile(list(profiler.sizes), list(profiler.sizes.values()), *columns)
+
+    def attack(
+        self,
+        x: Any,
+        epsilon: Any,
+        method: str = "kl",
+        bounds: Any = None,
+        model_kwargs: Keywords = None,
+        *,
+        steps: int = 12,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Inputs within h-distance ε of x and within `bounds` = (low, high), whose output is far from x's.
+
+        `method` is "kl", "spectral" or "two-step". The result has the `.kl` reached, the `.predicted_kl`
+        ½ε²λ₁, and whether the prediction `.changed`.
+        """
+        if method not in METHODS:
+            raise InputError(f"The method {method!r} is unknown; choose from {', '.join(METHODS)}.")
+        budgets, steps = as_tensor(epsilon, "The budgets").detach().double(), _count(steps, "steps")
+        if budgets.shape not in ((), np.shape(x)[:1]) or not (budgets.isfinite() & (budgets >= 0)).all():
+            raise InputError("epsilon must be a finite length of at least 0, or one for each input.")
+
+        def attacked(site: Site) -> list[Tensor]:
+            metric = site.metric()
+            room = Room.around(site, metric.frame, bounds, len(x))
+            budget = budgets.expand(len(x))[site.rows, None, None].to(room.centre)
+            point = METHODS[method](Attack(site, metric, room, budget, steps))
+            with torch.no_grad():
+                scores = site.scores(point)
+            predicted = budget.flatten() ** 2 * metric.spectrum(1)[0][:, 0] / 2
+            return [
+                point.view(site.chunk.point.shape),
+                metric.law.kl(scores),
+                predicted,
+                metric.law.changed(scores),
+            ]
+
+        points, kl, predicted, changed = self.network.each_chunk(
+            x, model_kwargs, options, attacked, differentiable=False
+        )
+        return noted(points, kl=kl, predicted_kl=predicted, changed=changed)
+
+    def smallest_attack(
+        self,
+        x: Any,
+        bounds: Any = None,
+        model_kwargs: Keywords = None,
+        *,
+        steps: int = 10,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The nearest inputs found with another prediction, and their h-distances as `.epsilon`.
+
+        Each is checked on the model, so its distance is an upper bound. It is infinite where none was found.
+        """
+        steps = _count(steps, "steps")
+
+        def attacked(site: Site) -> list[Tensor]:
+            metric = site.metric()
+            point, distance = smallest_step(
+                site, metric, Room.around(site, metric.frame, bounds, len(x)), steps
+            )
+            return [point.view(site.chunk.point.shape), distance.flatten()]
+
+        points, distances = self.network.each_chunk(x, model_kwargs, options, attacked, differentiable=False)
+        return noted(points, epsilon=distances)
 
     def classes(self, x: Any, model_kwargs: Keywords = None) -> int:
         """The number of classes that the model gives for inputs like these."""
-        return self._each_chunk(x, model_kwargs, lambda at: (at.order,))[0].shape[1]
+        if not self.network.head.classifies:
+            raise InputError("A regression head has no classes; this is for logits or probabilities.")
+        counts = self.network.each_chunk(
+            x, model_kwargs, {}, lambda site: [torch.tensor([site.plan.values])], differentiable=False
+        )
+        return int(counts[0][0])
 
-    def _logits(self, x: Tensor, keywords: Mapping[str, Any]) -> Tensor:
-        return logits(lambda: call(self.model, x, keywords), self.output)
 
-    def _plan(self, pair: Tensor, keywords: Mapping[str, Any]) -> Plan:
-        key = (pair.shape, pair.dtype, pair.device)
-        if key not in self._plans:
-            pair = pair.detach().clone().requires_grad_()
-            if self.output == "logits":
-                refuse_probabilities(call(self.model, pair, keywords), pair)
-            self._plans[key] = plan(
-                partial(self._logits, keywords=keywords), pair, list(weights_of(self.model))
-            )
-        return self._plans[key]
+def _nearest_boundary(metric: LocalMetric) -> tuple[Tensor, Tensor]:
+    distances, _, exact = metric.boundaries()
+    return distances[:, 0], exact
 
-    def _each_chunk(
-        self, x: Any, keywords: Keywords, measure: Callable[[Linearisation], tuple[Tensor, ...]], k: int = 1
-    ) -> list[Any]:
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k is {k!r}; ask for a whole number of eigenpairs, at least 1.")
-        batch, keywords = as_batch(x), keywords or {}
-        keep_graph = batch.requires_grad and torch.is_grad_enabled()
-        like = next(weights_of(self.model), batch)
-        if like.dtype.itemsize < 4:
-            raise InputError(
-                f"{like.dtype} has too few digits for this; convert the model and inputs with .float()."
-            )
-        parts, dtype = [], torch.promote_types(batch.dtype, torch.float32)
-        with analysing(self.model):
-            chosen = self._plan(batch[[0, -1]].to(like), rows_of(keywords, [0, -1], len(batch)))
-            for start in range(0, len(batch), chosen.rows):
-                rows = slice(start, start + chosen.rows)
-                run = partial(self._logits, keywords=rows_of(keywords, rows, len(batch)))
-                chunk = batch[rows].to(like)
-                found = measure(Linearisation(run, chunk, chosen, int(k), keep_graph=keep_graph))
-                parts.append(
-                    [part.to(batch.device, dtype if part.is_floating_point() else None) for part in found]
-                )
-        results = [torch.cat(column) for column in zip(*parts, strict=True)]
-        return results if isinstance(x, Tensor) else [result.numpy() for result in results]
+
+def _count(value: Any, name: str) -> int:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} is {value!r}; give a whole number, at least 1.")
+    return int(value)

@@ -7,27 +7,12 @@ import sympy as sp
 import torch
 from fisherlab.geometry import InputError
 from fisherlab.numeric import Pullback, compile_metric
-from fisherlab.numeric.network import chunking
+from fisherlab.numeric.network.models import plan
 from helpers import REAL, family
 from hypothesis import given
 from hypothesis import strategies as st
+from networks import network, noise, perceptron
 from torch import nn
-
-
-def network(*layers, seed=0):
-    model = nn.Sequential(*layers).double()
-    generator = torch.Generator().manual_seed(seed)
-    for weight in model.parameters():
-        weight.data = torch.randn(weight.shape, generator=generator).double() / weight[0].numel() ** 0.3
-    return model
-
-
-def perceptron(inputs, classes, seed=0):
-    return network(nn.Linear(inputs, 7), nn.Tanh(), nn.Linear(7, classes), seed=seed)
-
-
-def noise(*shape):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(1), dtype=torch.float64)
 
 
 def dense(model, x):
@@ -121,15 +106,16 @@ class Recurrent(nn.Module):
     ],
     ids=["batchnorm", "inplace", "strided", "dilated", "view", "lstm", "gru", "transformer", "groupnorm"],
 )  # fmt: skip
-def test_models_as_they_come(layers, shape):
+@pytest.mark.parametrize("solver", ["exact", "iterative"])
+def test_models_as_they_come(layers, shape, solver):
     model, x = network(*layers()), noise(3, *shape)
     before, reference = copy.deepcopy(model.state_dict()), copy.deepcopy(model).eval()
-    assert_matches_dense(Pullback(model), lambda z: reference(z.clone()), x)
+    assert_matches_dense(Pullback(model, solver=solver), lambda z: reference(z.clone()), x)
     assert all(module.training for module in model.modules())
     assert all(weight.grad is None for weight in model.parameters())
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     torch.testing.assert_close(x, noise(3, *shape), rtol=0, atol=0)
-    single = Pullback(copy.deepcopy(model).float()).rotation_rate(x)
+    single = Pullback(copy.deepcopy(model).float(), solver=solver).rotation_rate(x)
     torch.testing.assert_close(single, Pullback(model).rotation_rate(x), rtol=2e-3, atol=1e-4)
 
 
@@ -185,7 +171,7 @@ def test_chunks_and_keywords(monkeypatch):
     expected = [
         Pullback(lambda z, s=s: model(z) * s).analyze(row[None]) for row, s in zip(x, scale, strict=True)
     ]
-    monkeypatch.setattr(chunking, "_MOST_ROWS", 4)
+    monkeypatch.setattr(plan, "_MOST_ROWS", 4)
     with torch.inference_mode():
         found = Pullback(lambda z, s: model(z) * s).analyze(x.clone(), model_kwargs={"s": scale.clone()})
     torch.testing.assert_close(list(found), [torch.cat(column) for column in zip(*expected, strict=True)])
@@ -214,7 +200,10 @@ def test_no_input_by_input_matrix():
 def test_a_repeated_eigenvalue_has_no_rotation_rate():
     angles = torch.arange(3).double() * 2 * torch.pi / 3
     net = Pullback(lambda x: x @ torch.stack([angles.cos(), angles.sin()]))
-    assert net.rotation_rate(torch.tensor([[0, 0], [1, 0.5]]).double()).isnan().tolist() == [True, False]
+    rates = net.rotation_rate(torch.tensor([[0, 0], [1, 0.5]]).double())
+    assert rates.isnan().tolist() == [True, False]
+    assert rates.reasons == ["the top eigenvalue is repeated", ""]
+    assert Pullback(lambda x: x.relu()).analyze(-np.ones((1, 3))).reasons == ["the metric is zero"]
 
 
 class Opaque(torch.autograd.Function):
@@ -244,7 +233,19 @@ def test_a_custom_function_without_second_derivatives():
         (perceptron(3, 4), noise(2, 6, 3), "one row of class scores"),
         (perceptron(3, 4), np.array([[1, 2, 3], [1, np.nan, 3]]), "Input 1 holds NaN"),
         (perceptron(3, 4), np.ones((2, 3), np.uint8), "uint8"),
-        (perceptron(3, 4).half(), noise(2, 3), "too few digits"),
+        (lambda x: x.half(), noise(2, 3), "too few digits"),
+        (network(nn.Linear(3, 4), nn.Sigmoid()), noise(2, 3), 'output="bernoulli_probabilities"'),
+        (lambda x: x - x.mean(0).detach(), noise(4, 3), "depends on the others"),
+        (
+            lambda x: nn.functional.dropout(x.repeat(1, 9)),
+            noise(1, 3),
+            "different outputs for the same input",
+        ),
+        (
+            network(nn.Linear(3, 4), nn.BatchNorm1d(4, track_running_stats=False)),
+            noise(4, 3),
+            "depends on the others",
+        ),
         (network(nn.Linear(3, 4), nn.Softmax(1)), noise(2, 3), 'output="probabilities"'),
         (network(nn.Linear(3, 1), nn.Sigmoid()), noise(2, 3), 'output="probabilities"'),
         (lambda x: x - x.mean(0), noise(4, 3), "depends on the others"),
@@ -255,3 +256,78 @@ def test_a_custom_function_without_second_derivatives():
 def test_bad_input(model, x, message):
     with pytest.raises(InputError, match=message):
         Pullback(model).spectrum(x)
+
+
+def test_many_outputs_behind_a_custom_function_fall_back_to_the_exact_factor():
+    x, weight = noise(1, 3000), noise(3000, 700) / 50
+    expected = Pullback(lambda z: (z.sin() + z) @ weight).spectrum(x)
+    assert expected.residuals.any()
+    torch.testing.assert_close(Pullback(lambda z: (Opaque.apply(z) + z) @ weight).spectrum(x), expected)
+
+
+def test_the_model_is_handed_back_as_it_came():
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self, x):
+            self.calls += 1
+            return x
+
+    model = network(nn.Linear(3, 5), nn.BatchNorm1d(5), Counting(), nn.Dropout(), nn.Linear(5, 4))
+    model[3].eval()
+    model[0].bias.requires_grad_(False)
+    model[4].weight.grad = torch.ones(4, 5).double()
+    model[1].register_forward_hook(lambda *_: None)
+
+    def state():
+        return (
+            [(id(t), t.requires_grad, t.tolist(), t.grad is None or t.grad.tolist()) for t in model.state_dict(keep_vars=True).values()],
+            [(m.training, len(m._forward_hooks), len(m._forward_pre_hooks)) for m in model.modules()],
+            len(nn.modules.module._global_forward_pre_hooks),
+            torch.backends.mha.get_fastpath_enabled(),
+            torch.get_rng_state().tolist(),
+        )  # fmt: skip
+
+    before, x = state(), noise(3, 3)
+    expected = Pullback(copy.deepcopy(model).eval()).analyze(x)
+    for wrapped in (model, model.forward, lambda z: model(z)):
+        torch.testing.assert_close(Pullback(wrapped).analyze(x), expected)
+    Pullback(model, layer="1", dtype=torch.float32).attack(x, 0.1)
+    Pullback(model).profile(x)
+    with pytest.raises(InputError):
+        Pullback(model, layer="1").spectrum(noise(3, 7))
+    assert state() == before
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_analysed_in_float32(dtype):
+    model, x = perceptron(3, 4).to(dtype), noise(2, 3).to(dtype)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = Pullback(model).spectrum(x).eigenvalues
+    exact = Pullback(copy.deepcopy(model).double()).spectrum(x.double()).eigenvalues
+    torch.testing.assert_close(found.double(), exact, rtol=1e-4, atol=0)
+    torch.testing.assert_close(Pullback(model, dtype=torch.float64).spectrum(x.double()).eigenvalues, exact)
+    assert model[0].weight.dtype == dtype
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_a_model_made_and_called_without_autograd(context):
+    expected = Pullback(perceptron(3, 4)).analyze(noise(2, 3))
+    with context():
+        net, x = Pullback(copy.deepcopy(perceptron(3, 4))), noise(2, 3)
+        torch.testing.assert_close(net.analyze(x), expected)
+        assert net.attack(x, 0.1).kl.min() > 0
+        values, vectors = net.spectrum(x, 1)
+        torch.testing.assert_close(
+            Pullback(net.model, solver="iterative").operator(x)(vectors), values[..., None] * vectors
+        )
+
+
+def test_results_with_notes_are_ordinary_arrays():
+    x = noise(4, 3).numpy()
+    x.flags.writeable = False
+    trace = Pullback(perceptron(3, 4)).trace(x)
+    assert isinstance(trace, np.ndarray) and not trace.standard_error.any()
+    assert type(trace + 1) is type(trace[:2]) is np.ndarray and type(trace.sum()) is np.float64

@@ -1,0 +1,1 @@
+"""Small changes of the input that change the output most."""

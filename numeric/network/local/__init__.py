@@ -1,0 +1,1 @@
+"""The pulled-back metric at one chunk of inputs."""

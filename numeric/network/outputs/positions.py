@@ -1,0 +1,62 @@
+"""Which positions of an output count: its tokens or pixels, less those that a mask leaves out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ....geometry import InputError
+
+
+def mask_for(shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any]) -> Tensor | None:
+    """The mask as (batch, positions). With none given, padding is left out by the attention mask."""
+    if mask is None:
+        decoding = any(name.startswith("decoder_") for name in keywords)
+        mask = keywords.get("decoder_attention_mask" if decoding else "attention_mask")
+        if not shape or not isinstance(mask, Tensor) or mask.shape[1:] != shape:
+            return None
+    if [size for size in mask.shape[1:] if size > 1] != [size for size in shape if size > 1]:
+        raise InputError(
+            f"The mask has shape {tuple(mask.shape[1:])} for each input, but the output's positions have "
+            f"shape {tuple(shape)}; give one truth value for each position."
+        )
+    if not ((mask == 0) | (mask == 1)).all():
+        raise InputError("The mask holds values other than 0 and 1; give True for each position that counts.")
+    mask = mask.reshape(len(mask), -1).bool()
+    if not mask.any(dim=1).all():
+        raise InputError("The mask leaves an input with no position; keep at least one for each.")
+    return mask
+
+
+class Positions:
+    """Gathers the positions that count to the front, so that the others cost nothing."""
+
+    def __init__(self, shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any]) -> None:
+        self.shape, self._places = shape, None
+        self._mask = mask_for(shape, mask, keywords)
+        if self._mask is not None and not self._mask.all():
+            ranked = self._mask.sort(dim=1, descending=True, stable=True)
+            most = int(self._mask.sum(dim=1).max())
+            self._counts, places = ranked.values[:, :most], ranked.indices[:, :most]
+            # A short row is filled up with its first position, whose scores are known to be valid.
+            self._places = places.where(self._counts, places[:, :1])
+
+    def kept(self, scores: Tensor) -> Tensor:
+        scores = scores if scores.ndim == 3 else scores.reshape(len(scores), -1, scores.shape[-1])
+        return scores if self._places is None else scores.take_along_dim(self._places[..., None], dim=1)
+
+    def weights(self, kept: Tensor) -> Tensor:
+        return (
+            kept.new_ones(kept.shape[:2], dtype=torch.float64)
+            if self._places is None
+            else self._counts.double()
+        )
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Values at the kept positions in the output's own shape, with -1 or NaN at the others."""
+        if self._mask is not None and self._places is not None:
+            blank = torch.nan if values.is_floating_point() else -1
+            whole = values.new_full((*self._mask.shape, *values.shape[2:]), blank)
+            values = whole.index_put((self._mask,), values[self._counts])
+        return values.reshape(len(values), *self.shape, *values.shape[2:])
