@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-SECTIONS = ("network", "compiled", "geodesics", "derivation", "curvature")
+SECTIONS = ("network", "pretrained", "attacks", "compiled", "geodesics", "derivation", "curvature")
 
 
 def main():

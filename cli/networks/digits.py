@@ -24,11 +24,15 @@ class _Centred(nn.Module):
 
 
 def train(
-    images: Tensor, labels: Tensor, epochs: int, progress: Callable[[range], Iterable[int]] = iter
+    images: Tensor,
+    labels: Tensor,
+    epochs: int,
+    progress: Callable[[range], Iterable[int]] = iter,
+    seed: int = 0,
 ) -> nn.Sequential:
     """Train with centred sigmoids, then fold the centring into the biases, which changes no output."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         model = build()
         weighted = [layer for layer in model if isinstance(layer, nn.Conv2d | nn.Linear)]
         for layer in weighted:

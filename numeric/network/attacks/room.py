@@ -14,7 +14,7 @@ from ..local.linearisation import noise
 from ..models.inputs import as_tensor
 
 _NEWTON_STEPS = 30
-_REFINEMENTS = 60
+_REFINEMENTS = 100
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:

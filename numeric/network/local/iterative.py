@@ -1,6 +1,7 @@
 """With many outputs, Θ is known by its products, each a pass forward and one back through the same graph."""
 
 from functools import cached_property
+from itertools import count
 
 import torch
 from torch import Tensor
@@ -45,51 +46,59 @@ class Iterative(LocalMetric):
         super().__init__(at, frame)
         self._tolerance, self._on_failure = tolerance, on_failure
         self._space: Subspace | None = None
-        self._block = 0
 
     def _times(self, components: Tensor) -> Tensor:
         return self.frame.components(self.pull(self.law.times(self.push(self.frame.vector(components)))))
 
-    def _subspace(self, k: int) -> Subspace:
-        """It starts from k vectors of Θ's range, which half a product gives."""
-        scale = self.law.scale
-        if self._space is None and self.frame.dimension <= _SPANNED:
-            units = torch.eye(self.frame.dimension, dtype=scale.dtype, device=scale.device)
-            self._space = Subspace(self._times, units.expand(len(scale), -1, -1))
-        elif self._space is None or (k > self._block and not self._space.complete):
-            draws = noise((k - self._block, self.law.size), scale, 1 + self._block).expand(len(scale), -1, -1)
+    def _start(self, block: int) -> Subspace:
+        """From vectors of Θ's range, which half a product gives."""
+        scale, size = self.law.scale, self.frame.dimension
+        if size <= _SPANNED:
+            start = torch.eye(size, dtype=scale.dtype, device=scale.device).expand(len(scale), -1, -1)
+        else:
+            draws = noise((block, self.law.size), scale, 1).expand(len(scale), -1, -1)
             start = self.frame.components(self.pull(unit_rows(self.law.times(draws))))
-            if self._space is None:
-                self._space = Subspace(self._times, start)
-            else:
-                self._space.extend(start)
-            self._block = k
-        return self._space
+        return Subspace(self._times, start)
 
     def eigenpairs(self, k: int, *, isolate_top: bool = False) -> Eigenpairs:
+        """A block of two is the least that can show a tie, and then a block of k finds all of it."""
         k = min(k, self.largest_rank)
-        space = self._subspace(k)
-        for step in range(_MOST_STEPS + 1):
+        if self._space is None or self._space.block < min(k, 2):
+            self._space = self._start(min(k, 2))
+        found = self._converged(self._space, k, isolate_top)
+        values = found.values[:, :-1]
+        close = values[:, :-1] - values[:, 1:] < 10 * self._tolerance * values[:, :-1]
+        if self._space.block < k and (close & (values[:, 1:] > self._floor(values))).any():
+            self._space = self._start(k)
+            return self._converged(self._space, k, isolate_top)
+        return found
+
+    def _floor(self, values: Tensor) -> Tensor:
+        return LEAST_GAP / 8 * self.at.rounding * values[:, :1]
+
+    def _converged(self, space: Subspace, k: int, isolate_top: bool) -> Eigenpairs:
+        while space.basis.shape[1] < k:
+            space.advance(basis_limit(k))
+        for step in count():
             values, vectors, images = space.ritz(k)
-            residuals = images - values[..., None] * vectors
-            # What lies within the basis is the products' rounding, which no further step removes.
-            fresh, sizes = space.outside(residuals), values.clone()
+            residuals, sizes = images - values[..., None] * vectors, values.clone()
             if isolate_top and k > 1:
                 sizes[:, 0] -= values[:, 1]
-            allowed = torch.maximum(self._tolerance * sizes, LEAST_GAP / 8 * self.at.rounding * values[:, :1])
-            excess = fresh.norm(dim=2) / allowed.clamp(min=1e-300)
-            unfinished = int((excess > 1).sum(dim=1).max())
-            if not unfinished or space.complete:
-                return Eigenpairs(values, vectors, residuals.norm(dim=2))
-            if step < _MOST_STEPS:
-                if space.basis.shape[1] + unfinished > basis_limit(k):
-                    space.restart(basis_limit(k) // 2)
-                space.extend(fresh.take_along_dim(excess.topk(unfinished).indices[..., None], dim=1))
-                continue
-            failed = self._failed((excess > 1).any(dim=1))[:, None]
-            values, vectors = values.where(~failed, torch.nan), vectors.where(~failed[..., None], torch.nan)
-            return Eigenpairs(values, vectors, residuals.norm(dim=2))
+            allowed = torch.maximum(self._tolerance * sizes, self._floor(values))
+            # What lies within the basis is the products' rounding, which no further step removes.
+            unfinished = (space.outside(residuals).norm(dim=2) > allowed).any(dim=1) & (not space.complete)
+            if not unfinished.any() or step == _MOST_STEPS:
+                failed = self._failed(unfinished)[:, None]
+                values = values.where(~failed, torch.nan)
+                return Eigenpairs(values, vectors.where(~failed[..., None], torch.nan), residuals.norm(dim=2))
+            space.advance(basis_limit(k))
         raise AssertionError
+
+    def _ritz(self, most: int) -> tuple[Tensor, Tensor, Tensor]:
+        """All that the search for the top eigenpairs has learnt."""
+        self.eigenpairs(2)
+        assert self._space is not None
+        return self._space.ritz(most)
 
     def _failed(self, rows: Tensor) -> Tensor:
         if self._on_failure == "raise" and rows.any():
@@ -100,7 +109,7 @@ class Iterative(LocalMetric):
         return rows
 
     def _resolvent(self, vectors: Tensor, wanted: Tensor) -> Tensor:
-        values, known, _ = self._subspace(1).ritz(basis_limit(1) // 2)
+        values, known, _ = self._ritz(basis_limit(1) // 2)
         top, unit, others = values[:, :1, None].where(wanted[:, None, None], 1), known[:, :1], known[:, 1:]
         boosts = (top / (top - values[:, None, 1:]) - 1).where(wanted[:, None, None], 0)
 
@@ -126,9 +135,7 @@ class Iterative(LocalMetric):
     @cached_property
     def _deflated(self) -> tuple[Tensor, Tensor]:
         """Rows a and b with MᵀM = Σ aaᵀ + E[bbᵀ]: a Nyström part from the basis, and probes of the rest."""
-        self.eigenpairs(3)
-        space = self._subspace(1)
-        values, vectors, images = space.ritz(space.basis.shape[1])
+        values, vectors, images = self._ritz(basis_limit(1))
         weights = values.rsqrt().where(values > self.at.rounding**0.5 * values[:, :1], 0)[..., None]
         probes = self.frame.components(self._probes)
         return weights * images, probes - probes @ (weights * vectors).mT @ (weights * images)
@@ -149,12 +156,12 @@ class Iterative(LocalMetric):
 
     def boundaries(self) -> tuple[Tensor, Tensor, Tensor]:
         """Random steps estimate every margin's slope at once, and the nearest few are then found exactly."""
-        margins, count = self.law.margins(), min(_RIVALS, self.law.size)
+        margins, rivals = self.law.margins(), min(_RIVALS, self.law.size)
         steps = noise((2 * _PROBES_AT_ONCE, self.frame.dimension), margins, 7).expand(len(margins), -1, -1)
         parts = (self.push(self.frame.vector(part)).square().sum(dim=1) for part in steps.chunk(2, dim=1))
         guesses = boundary_distances(margins, sum(parts, torch.zeros_like(margins)).sqrt())
-        places = guesses.topk(count, largest=False).indices
-        units = margins.new_zeros(len(margins), count, self.law.size).scatter_(2, places[..., None], 1)
+        places = guesses.topk(rivals, largest=False).indices
+        units = margins.new_zeros(len(margins), rivals, self.law.size).scatter_(2, places[..., None], 1)
         lengths = self.frame.components(self.pull(units)).norm(dim=2)
         distances, order = boundary_distances(margins.gather(1, places), lengths).sort(dim=1)
-        return distances, places.gather(1, order), margins.isfinite().sum(dim=1) <= count
+        return distances, places.gather(1, order), margins.isfinite().sum(dim=1) <= rivals

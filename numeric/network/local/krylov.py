@@ -18,10 +18,9 @@ class Subspace:
     """
 
     def __init__(self, times: Product, start: Tensor) -> None:
-        self._times = times
+        self._times, self.block, self._steps = times, start.shape[1], 0
         self.basis = self.images = start[:, :0]
-        self.products = 0
-        self.extend(start)
+        self._append(self._orthonormal(start))
 
     @property
     def complete(self) -> bool:
@@ -30,20 +29,28 @@ class Subspace:
     def outside(self, vectors: Tensor) -> Tensor:
         return vectors - vectors @ self.basis.mT @ self.basis
 
-    def extend(self, vectors: Tensor) -> None:
+    def advance(self, limit: int) -> None:
+        """One more block. A basis that would pass the limit first shrinks to its better half."""
+        fresh = self._orthonormal(self.images[:, -self.block :])
+        if self.basis.shape[1] + self.block > limit:
+            _, self.basis, self.images = self.ritz(limit // 2)
+        self._append(fresh)
+
+    def _orthonormal(self, vectors: Tensor) -> Tensor:
         vectors = unit_rows(vectors[:, : self.basis.shape[2] - self.basis.shape[1]])
         fresh, triangle = torch.linalg.qr(self.outside(vectors).mT)
-        spent = triangle.diagonal(dim1=1, dim2=2).abs()[..., None] < 1e-8
-        fresh = fresh.mT
+        fresh, spent = fresh.mT, triangle.diagonal(dim1=1, dim2=2).abs()[..., None] < 1e-13
         if spent.any():
             # The operator's range is used up, so any new direction will do.
             fresh = fresh.where(
-                ~spent, self.outside(unit_rows(noise(fresh.shape[1:], fresh, self.products + 9)))
+                ~spent, self.outside(unit_rows(noise(fresh.shape[1:], fresh, 9 + self._steps)))
             )
-        fresh = torch.linalg.qr(self.outside(fresh).mT).Q.mT
+        return torch.linalg.qr(self.outside(fresh).mT).Q.mT
+
+    def _append(self, fresh: Tensor) -> None:
         self.basis = torch.cat([self.basis, fresh], dim=1)
         self.images = torch.cat([self.images, self._times(fresh)], dim=1)
-        self.products += fresh.shape[1]
+        self._steps += 1
 
     def ritz(self, k: int) -> tuple[Tensor, Tensor, Tensor]:
         """The top k Ritz values, their vectors, and the vectors' images."""
@@ -51,9 +58,6 @@ class Subspace:
         values, mixing = torch.linalg.eigh(-(small + small.mT) / 2)
         mixing = mixing[..., :k].mT
         return values[:, :k].clamp(max=0).abs(), mixing @ self.basis, mixing @ self.images
-
-    def restart(self, keep: int) -> None:
-        _, self.basis, self.images = self.ritz(keep)
 
 
 def conjugate_gradients(

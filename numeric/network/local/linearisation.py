@@ -33,6 +33,7 @@ class Linearisation:
         self.point = point if keep_graph and point.requires_grad else point.detach().clone().requires_grad_()
         self._scores = chunk.scores(self.point) if keep_graph else plan.scores(chunk, self.point)
         self.law = chunk.law(self._scores if keep_graph else self._scores.detach())
+        self._checked = False
         self.rounding = torch.finfo(self.point.dtype).eps
 
     def _seeds(self, w: Tensor) -> Tensor:
@@ -79,7 +80,9 @@ class Linearisation:
         pushed = self._plan.each(
             lambda one: _gradients(pulled, [seed], one, create_graph=self.keep_graph)[0], v
         )
-        _require_adjoint(seed, pushed, pulled, v)
+        if not self._checked:
+            _require_adjoint(seed, pushed, pulled, v)
+            self._checked = bool(v.any())
         return self.law.coordinates(pushed)
 
     def second_derivatives(self, v: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:

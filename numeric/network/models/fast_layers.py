@@ -1,10 +1,11 @@
-"""Quicker backward passes for the two layers that torch differentiates slowly on a CPU.
+"""Quicker backward passes for the layers that torch differentiates slowly on a CPU.
 
 A spectrum takes one forward pass and many backward ones, none of which needs a weight's gradient.
 Images stay channels-last in memory, as the convolution kernels prefer.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,8 +20,8 @@ _FEW_CHANNELS = 4
 _LARGEST_PATCH = 75
 
 
-class _Affine(torch.autograd.Function):
-    """An affine map of x. Its transpose is in torch operations, so higher derivatives follow."""
+class _Layer(torch.autograd.Function):
+    """A layer with its backward pass given. That is in torch operations, so higher derivatives follow."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: Callable[[Tensor], Tensor], transpose: Transpose) -> Tensor:
@@ -49,22 +50,66 @@ def _convolution(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    """With few input channels, a matrix product gives each patch's gradient, and the patches are added up."""
-    if x.shape[1] > _FEW_CHANNELS and x.stride(1) == 1:
-        # Otherwise every backward pass would rearrange the weights again.
-        return torch.conv2d(x, _channels_last(weight), bias, stride, padding, dilation, groups)
-    thin = weight.shape[1] <= _FEW_CHANNELS < weight.shape[0] and weight[0].numel() <= _LARGEST_PATCH
-    # A weight that was computed might depend on the input.
-    fixed = weight.is_leaf and (bias is None or bias.is_leaf)
-    if not thin or not fixed or groups != 1 or isinstance(padding, str):
+    """With fixed weights. torch's own double backward pass would also work out their gradient."""
+    if weight.requires_grad or (bias is not None and bias.requires_grad) or isinstance(padding, str):
         return None
-    matrix, size = weight.detach().flatten(1).T, x.shape[2:]
-    return _Affine.apply(
+    kernel, size = weight.shape[2:], x.shape[2:]
+    stride, padding, dilation = _pair(stride), _pair(padding), _pair(dilation)
+    if kernel == stride and groups == 1 and not any(padding) and dilation == (1, 1):
+        return _patch_product(x, weight, bias)
+    if x.shape[1] <= _FEW_CHANNELS < len(weight) and weight[0].numel() <= _LARGEST_PATCH and groups == 1:
+        # A matrix product gives each patch's gradient, and the patches are added up.
+        matrix = weight.flatten(1).T
+
+        def transpose(g: Tensor) -> Tensor:
+            return functional.fold(matrix @ g.flatten(2), size, kernel, dilation, padding, stride)
+    else:
+        # Otherwise every backward pass would rearrange the weights again.
+        weight = _channels_last(weight)
+        spans = zip(size, kernel, stride, padding, dilation, strict=True)
+        unread = [(n + 2 * p - d * (k - 1) - 1) % s for n, k, s, p, d in spans]
+
+        def transpose(g: Tensor) -> Tensor:
+            return torch.conv_transpose2d(g, weight, None, stride, padding, unread, groups, dilation)
+
+    return _Layer.apply(
         x,
-        lambda z: torch.conv2d(z, weight, bias, stride, padding, dilation).contiguous(
+        lambda z: torch.conv2d(z, weight, bias, stride, padding, dilation, groups).contiguous(
             memory_format=torch.channels_last
         ),
-        lambda g: functional.fold(matrix @ g.flatten(2), size, weight.shape[2:], dilation, padding, stride),
+        transpose,
+    )
+
+
+def _patch_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A convolution over patches that do not overlap, such as a 1 × 1 one, is one matrix product."""
+    rows, columns = weight.shape[2:]
+    if rows * columns > 1:
+        x = x[:, :, : x.shape[2] // rows * rows, : x.shape[3] // columns * columns]
+    patches = x.unflatten(3, (-1, columns)).unflatten(2, (-1, rows)).permute(0, 2, 4, 1, 3, 5).flatten(3)
+    return functional.linear(patches, weight.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+def _running_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor | None:
+    """With running statistics, a batch norm's backward pass is one product."""
+    if training or running_mean is None or running_var is None:
+        return None
+    if any(part is not None and part.requires_grad for part in (running_mean, running_var, weight, bias)):
+        return None
+    slope = ((running_var + eps).rsqrt() * (1 if weight is None else weight))[:, None, None]
+    return _Layer.apply(
+        x,
+        lambda z: functional.batch_norm(z, running_mean, running_var, weight, bias, eps=eps),
+        lambda g: g * slope,
     )
 
 
@@ -83,14 +128,28 @@ def _tiled_average(
     exact = size[0] % rows == 0 and size[1] % columns == 0 and not any(_pair(padding))
     if not exact or _pair(stride or tile) != tile or divisor_override or x.stride(1) != 1:
         return None
-    return _Affine.apply(
+    return _Layer.apply(
         x,
         lambda z: functional.avg_pool2d(z, tile).contiguous(),
         lambda g: functional.interpolate(_channels_last(g / (rows * columns)), size, mode="nearest-exact"),
     )
 
 
-_REPLACEMENTS = {torch.conv2d: _convolution, functional.avg_pool2d: _tiled_average}
+def _pointwise(function: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
+    """The slope of a costly activation is worked out once, and keeps its own graph."""
+    if kwargs.get("inplace") or args:
+        return None
+    value = function(x, **kwargs)
+    (slope,) = torch.autograd.grad(value, x, torch.ones_like(value), create_graph=True)
+    return _Layer.apply(x, lambda _: value.detach(), lambda g: g * slope)
+
+
+_ON_IMAGES = {
+    torch.conv2d: _convolution,
+    functional.batch_norm: _running_norm,
+    functional.avg_pool2d: _tiled_average,
+}
+_ON_ANY = {function: partial(_pointwise, function) for function in (functional.gelu, functional.silu)}
 
 
 class FastLayers(TorchFunctionMode):
@@ -99,8 +158,10 @@ class FastLayers(TorchFunctionMode):
     used = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _REPLACEMENTS and args and args[0].ndim == 4 and args[0].is_cpu:
-            result = _REPLACEMENTS[func](*args, **(kwargs or {}))
+        faster = _ON_ANY.get(func) or _ON_IMAGES.get(func)
+        tracked = faster and args and args[0].is_cpu and args[0].requires_grad and torch.is_grad_enabled()
+        if faster and tracked and (func in _ON_ANY or args[0].ndim == 4):
+            result = faster(*args, **(kwargs or {}))
             if result is not None:
                 self.used = True
                 return result

@@ -63,8 +63,13 @@ def test_a_linear_model_in_a_box_against_a_general_optimiser(coupled):
         ** 0.5
     )
     assert net.smallest_attack(x, (0, 1)).epsilon.item() == pytest.approx(nearest, rel=5e-3)
-    assert net.attack(x, 1.005 * nearest, bounds=(0, 1)).changed.item()
-    assert not net.attack(x, 0.999 * nearest, bounds=(0, 1)).changed.item()
+    ball = {"type": "ineq", "fun": lambda d: 0.09 - d @ matrix @ d}
+    ends = [
+        minimize(lambda d, s=s: s * w @ d, np.zeros(12), bounds=box, constraints=ball, tol=1e-12).x
+        for s in (1, -1)
+    ]
+    highest = max(softmax_kl(torch.tensor([0, -1.0]).double(), torch.tensor([0, w @ d - 1])) for d in ends)
+    assert net.attack(x, 0.3, bounds=(0, 1)).kl.item() == pytest.approx(highest, rel=2e-3)
 
 
 @pytest.mark.parametrize("solver", ["exact", "iterative"])
