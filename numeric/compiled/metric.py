@@ -71,6 +71,10 @@ class CompiledMetric(CompiledConnection):
         """Points from any real values (..., n), through exponentials and sigmoids: a network's last layer."""
         return self._chart.from_free(self._points.read(values))
 
+    def to_unconstrained(self, point: Any) -> Array:
+        """The inverse of `from_unconstrained`."""
+        return self._chart.to_free(self._points.read(point))
+
     def log_prob(self, x: Any, point: Any) -> Array:
         """log p(x), with the batch axes of both broadcast. An x outside the support is refused."""
         return self._likelihood.log_prob(x, self._points.read(point))

@@ -4,7 +4,6 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from ...geometry import AccuracyError, Metric
 from ...geometry.algebra.calculus import partials
@@ -13,7 +12,7 @@ from ..evaluation.formulas import Formulas
 from ..evaluation.points import Points
 from .chart import Chart
 from .failures import OnFailure, settled
-from .least_energy import Energy, Paths, basis, functions_at, shortest_paths, solve_each
+from .least_energy import Energy, Paths, shortest_paths, solve_each
 
 # Of the squared length, whose error is the square of the path's.
 _LENGTH_TOLERANCE = 1e-9
@@ -141,18 +140,7 @@ class ShortestPaths:
         pairs = self._pairs(start, end).reshape(-1, 2, self._n)
         places = np.empty((len(pairs), len(shares), self._n))
         for paths in self.paths(pairs, _PATH_TOLERANCE):
-            nodes = basis(paths.coefficients.shape[1] - 2)
-            speeds = legendre.legfit(
-                2 * nodes.times - 1, (nodes.weights / paths.weights).T, len(nodes.times) - 1
-            )
-            travelled = legendre.legint(speeds, lbnd=-1, scl=0.5)[..., None]
-            times = np.full((len(paths.rows), len(shares)), 0.5)
-            for halving in range(2, 54):
-                times -= (
-                    np.sign(legendre.legval(2 * times - 1, travelled, tensor=False) - shares) / 2**halving
-                )
-            times = np.where((shares == 0) | (shares == 1), shares, times)
-            places[paths.rows] = functions_at(times, nodes.values.shape[1] - 2)[0] @ paths.coefficients
+            places[paths.rows] = paths.at(shares)
         return self._points.wrapped(self._chart.from_free(places)).reshape(
             *start.shape[:-1], len(shares), self._n
         )

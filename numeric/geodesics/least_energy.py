@@ -128,6 +128,17 @@ class Paths(NamedTuple):
     coefficients: Array
     weights: Array
 
+    def at(self, shares: Array) -> Array:
+        """The points at these shares (times,) of each path's length, as (rows, times, n)."""
+        nodes = basis(self.coefficients.shape[1] - 2)
+        speeds = legendre.legfit(2 * nodes.times - 1, (nodes.weights / self.weights).T, len(nodes.times) - 1)
+        travelled = legendre.legint(speeds, lbnd=-1, scl=0.5)[..., None]
+        times = np.full((len(self.rows), len(shares)), 0.5)
+        for halving in range(2, 54):
+            times -= np.sign(legendre.legval(2 * times - 1, travelled, tensor=False) - shares) / 2**halving
+        times = np.where((shares == 0) | (shares == 1), shares, times)
+        return functions_at(times, nodes.values.shape[1] - 2)[0] @ self.coefficients
+
 
 def _weights(jet: Jet, ends: Array, size: int) -> Array:
     nodes = basis(size)

@@ -1,6 +1,7 @@
 """One forward pass, kept for any number of products with its Jacobian J."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -72,18 +73,35 @@ class Linearisation:
         """A random seed and the graph of its backward pass. That is linear in the seed, with transpose J."""
         seed = noise(self._scores.shape[1:], self._scores, 0).expand_as(self._scores).clone().requires_grad_()
         with torch.enable_grad():
-            return seed, _gradients(self._scores, [self.point], seed, create_graph=True)[0]
+            return seed, gradients(self._scores, [self.point], seed, create_graph=True)[0]
 
     def push(self, v: Tensor) -> Tensor:
         """J v, at the cost of a forward pass with no nonlinearity to evaluate."""
         (seed, pulled), v = self._transpose, self._shaped(v)
         pushed = self._plan.each(
-            lambda one: _gradients(pulled, [seed], one, create_graph=self.keep_graph)[0], v
+            lambda one: gradients(pulled, [seed], one, create_graph=self.keep_graph)[0], v
         )
         if not self._checked:
-            _require_adjoint(seed, pushed, pulled, v)
+            require_adjoint(seed, pushed, pulled, v)
             self._checked = bool(v.any())
         return self.law.coordinates(pushed)
+
+    def derivative(self, v: Tensor) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """u ↦ (D_v J) u and w ↦ (D_v J)ᵀ w, for one v an input and any number of u or w."""
+        (seed, pulled), v = self._transpose, self._shaped(v)[:, 0]
+
+        @cache
+        def by(leaf: Tensor) -> Tensor:
+            return gradients(pulled, [leaf], v, create_graph=True)[0]
+
+        def back(first: Tensor, then: Tensor, seeds: Tensor) -> Tensor:
+            output = by(first)
+            return self._plan.each(lambda one: gradients(output, [then], one, create_graph=False)[0], seeds)
+
+        return (
+            lambda u: self.law.coordinates(back(self.point, seed, self._shaped(u))),
+            lambda w: back(seed, self.point, self._seeds(w)).flatten(2).double(),
+        )
 
     def second_derivatives(self, v: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
         """(D_v J)ᵀ w and (D_v J) v, for one v and w an input."""
@@ -93,10 +111,10 @@ class Linearisation:
             x = x.clone()
             scores = self._chunk.scores(x)
         v, seed = self._shaped(v)[:, 0], self._seeds(w)[:, 0].clone().requires_grad_()
-        (pulled,) = _gradients(scores, [x], seed, create_graph=True)
-        turning, pushed = _gradients(pulled, [x, seed], v, create_graph=True)
-        _require_adjoint(seed, pushed[:, None], pulled, v[:, None])
-        (bending,) = _gradients(turning, [seed], v, create_graph=self.keep_graph)
+        (pulled,) = gradients(scores, [x], seed, create_graph=True)
+        turning, pushed = gradients(pulled, [x, seed], v, create_graph=True)
+        require_adjoint(seed, pushed[:, None], pulled, v[:, None])
+        (bending,) = gradients(turning, [seed], v, create_graph=self.keep_graph)
         turning = turning if self.keep_graph else turning.detach()
         return turning.flatten(1)[:, None].double(), self.law.coordinates(bending[:, None])
 
@@ -106,7 +124,7 @@ def noise(shape: tuple[int, ...], like: Tensor, seed: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(like)
 
 
-def _gradients(
+def gradients(
     output: Tensor, inputs: list[Tensor], seed: Tensor, *, create_graph: bool
 ) -> tuple[Tensor, ...]:
     if not output.requires_grad:
@@ -122,7 +140,7 @@ def _gradients(
 
 
 @torch.no_grad()
-def _require_adjoint(seed: Tensor, pushed: Tensor, pulled: Tensor, v: Tensor) -> None:
+def require_adjoint(seed: Tensor, pushed: Tensor, pulled: Tensor, v: Tensor) -> None:
     """A backward pass that leaves the graph drops its derivative silently; ⟨w, Jv⟩ ≠ ⟨Jᵀw, v⟩ shows it."""
     seed, pushed, pulled, v = (
         seed.flatten(1)[:, None],

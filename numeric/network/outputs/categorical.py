@@ -44,9 +44,14 @@ class Categorical(Law):
     def coordinates(self, steps: Tensor) -> Tensor:
         return self._margins(steps).flatten(2).double()
 
+    def steps(self, u: Tensor) -> Tensor:
+        return self._by_class(torch.nn.functional.pad(self._split(u), (1, 0)))
+
     def seeds(self, w: Tensor) -> Tensor:
         others = self._split(w)
-        ranked = torch.cat([-others.sum(dim=3, keepdim=True), others], dim=3)
+        return self._by_class(torch.cat([-others.sum(dim=3, keepdim=True), others], dim=3))
+
+    def _by_class(self, ranked: Tensor) -> Tensor:
         return torch.empty_like(ranked).scatter_(3, self._order.expand_as(ranked), ranked)
 
     @cached_property
@@ -66,6 +71,11 @@ class Categorical(Law):
         mean = self._mean(u)
         squares = (u - mean) ** 2
         return (self._scaled * (squares - self._mean(squares) - self._top * mean**2)).flatten(2)
+
+    def christoffels(self, u: Tensor, v: Tensor) -> Tensor:
+        """½ ((u - ū)(v - v̄) - ū v̄)."""
+        u, v = self._split(u), self._split(v)
+        return ((u * v - u * self._mean(v) - v * self._mean(u)) / 2).flatten(2)
 
     def root_transposed(self, w: Tensor) -> Tensor:
         """Row j of L contrasts class j with the mean of the likelier ones."""

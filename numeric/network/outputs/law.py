@@ -38,6 +38,10 @@ class Law:
         """The change in y for changes (batch, vectors, positions, values) of the scores."""
         return steps.flatten(2).double()
 
+    def steps(self, u: Tensor) -> Tensor:
+        """Changes of the scores that have these `coordinates`."""
+        return self._split(u)
+
     def seeds(self, w: Tensor) -> Tensor:
         """The transpose of `coordinates`, in the dtype of w."""
         return self._split(w)
@@ -49,6 +53,10 @@ class Law:
     def slope_times(self, u: Tensor) -> Tensor:
         """(D_u G) u / scale, for one vector an input."""
         return torch.zeros_like(u)
+
+    def christoffels(self, u: Tensor, v: Tensor) -> Tensor:
+        """Γ(u, v) of G's Levi-Civita connection, for one u an input."""
+        return 0 * v
 
     def root_transposed(self, w: Tensor) -> Tensor:
         """Lᵀ w."""

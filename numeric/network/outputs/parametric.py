@@ -1,6 +1,7 @@
 """Regression heads: outputs that are the parameters of a family, or the coordinates of any metric."""
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -69,6 +70,14 @@ class Compiled(_Varying):
     def root_transposed(self, w: Tensor) -> Tensor:
         return self._weighted(_each(self._root, self._split(w)))
 
+    @cached_property
+    def _symbols(self) -> Tensor:
+        return self._metric.christoffels(self._scores)
+
+    def christoffels(self, u: Tensor, v: Tensor) -> Tensor:
+        along = torch.einsum("bpkij,bpi->bpkj", self._symbols, self._split(u)[:, 0])
+        return _each(along, self._split(v)).flatten(2)
+
     def _kl_each(self, scores: Tensor) -> Tensor:
         if self._metric.source.origin is None:
             return self._metric.squared_dist(self._scores, scores) / 2
@@ -91,6 +100,12 @@ class Directional(_Varying):
 
     def root_transposed(self, w: Tensor) -> Tensor:
         return self._weighted(self._times_at(self._scores, self._split(w), 0.5))
+
+    def christoffels(self, u: Tensor, v: Tensor) -> Tensor:
+        """½ G⁻¹ (D_u G) v, as in any exponential family's natural parameters."""
+        u, v = self._split(u), self._split(v)
+        slope: Any = jvp(lambda points: self._times_at(points, v), self._scores, u[:, 0], v.requires_grad)[1]
+        return self._times_at(self._scores, slope, -1).flatten(2) / 2
 
     def _kl_each(self, scores: Tensor) -> Tensor:
         (kappa, mu), (other, nu) = _polar(self._scores), _polar(scores)
