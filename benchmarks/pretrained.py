@@ -52,11 +52,12 @@ CASES = {
 
 def by_eigsh(point, function):
     logits, transposed = torch.func.vjp(function, point)
-    p = logits.softmax(-1)
+    # In float32 the mean of 50,257 logits is too coarse, and the third eigenvalue is off by 0.4%.
+    p = logits.double().softmax(-1)
 
     def times(v):
         u = torch.func.jvp(function, (point,), (torch.from_numpy(v).view_as(point),))[1]
-        return transposed(p * (u - (p * u).sum(-1, keepdim=True)))[0].flatten().numpy()
+        return transposed((p * (u - (p * u).sum(-1, keepdim=True))).float())[0].flatten().numpy()
 
     size = point.numel()
     start = np.random.default_rng(0).standard_normal(size, np.float32)

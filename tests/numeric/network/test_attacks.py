@@ -69,7 +69,7 @@ def test_a_linear_model_in_a_box_against_a_general_optimiser(coupled):
         for s in (1, -1)
     ]
     highest = max(softmax_kl(torch.tensor([0, -1.0]).double(), torch.tensor([0, w @ d - 1])) for d in ends)
-    assert net.attack(x, 0.3, bounds=(0, 1)).kl.item() == pytest.approx(highest, rel=2e-3)
+    assert net.attack(x, 0.3, bounds=(0, 1)).kl.item() == pytest.approx(float(highest), rel=2e-3)
 
 
 @pytest.mark.parametrize("solver", ["exact", "iterative"])
