@@ -1,0 +1,1 @@
+"""`fisherlab importance`: a ranking of features, and its report."""
