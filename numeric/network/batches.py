@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 import torch
@@ -53,6 +53,13 @@ class Site:
     exact: bool
     keep_graph: bool
     on_failure: OnFailure
+    #: The chunk of any rows of the whole batch.
+    chunk_of: Callable[[Any], Chunk]
+
+    def taken(self, rows: Tensor) -> "Site":
+        """Some of this chunk's rows, which may repeat: for trying several points of one input at once."""
+        rows = rows.cpu()
+        return replace(self, chunk=self.chunk_of(self.rows.start + rows), given=self.given[rows])
 
     def metric(self, point: Tensor | None = None, frame: Frame | None = None) -> LocalMetric:
         point = self.chunk.point if point is None else point
@@ -152,7 +159,9 @@ class Network:
             held = 8 * (held + size**2 * self.input_metric.dense)
             step = costs.rows(held + (own_bytes(costs, outputs if exact else PROBES) if own_bytes else 0))
             parts = (slice(start, start + step) for start in range(0, len(batch), step))
-            yield (Site(self, chunk(r), costs, r, batch[r], exact, keep_graph, on_failure) for r in parts)
+            yield (
+                Site(self, chunk(r), costs, r, batch[r], exact, keep_graph, on_failure, chunk) for r in parts
+            )
 
 
 def _read(options: Options, rows: int) -> tuple[Tensor | None, OnFailure]:
