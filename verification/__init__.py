@@ -1,7 +1,42 @@
-"""Verdicts: independent checks of what the other packages derive."""
+"""Verdicts: independent checks of claims, and of what the other packages derive."""
 
+from .claims import (
+    KINDS,
+    check_christoffels,
+    check_curvature,
+    check_distance,
+    check_dual,
+    check_equal,
+    check_expectation,
+    check_fisher,
+    check_forms,
+    check_geodesic,
+    check_kl,
+    check_kl_series,
+    check_moment,
+    check_pullback,
+)
 from .cross_check import cross_check
 from .generated import check_generated
 from .verdict import Counterexample, Verdict
 
-__all__ = ["Counterexample", "Verdict", "check_generated", "cross_check"]
+__all__ = [
+    "KINDS",
+    "Counterexample",
+    "Verdict",
+    "check_christoffels",
+    "check_curvature",
+    "check_distance",
+    "check_dual",
+    "check_equal",
+    "check_expectation",
+    "check_fisher",
+    "check_forms",
+    "check_generated",
+    "check_geodesic",
+    "check_kl",
+    "check_kl_series",
+    "check_moment",
+    "check_pullback",
+    "cross_check",
+]

@@ -57,6 +57,8 @@ class Embedding:
     symbols: tuple[sp.Symbol, ...]
     components: tuple[sp.Expr, ...]
     spherical: bool
+    #: Ends each component's name, as `_q` does for a second point.
+    suffix: str = ""
 
     @property
     def area(self) -> sp.Expr:

@@ -108,16 +108,6 @@ class StatisticalModel(Space):
         pairs = product(enumerate(slopes), repeat=2)
         return tidy(sp.Add(*(a * b * inverse[i, j] for (i, a), (j, b) in pairs)), self.domain)
 
-    @property
-    def second_point(self) -> dict[sp.Symbol, sp.Symbol]:
-        """The symbols that `kl` uses for q's coordinates."""
-        suffix = "_q"
-        while any(spelling(f"{symbol.name}{suffix}") in self.names for symbol in self.coordinates):
-            suffix += "q"
-        return {
-            symbol: sp.Symbol(f"{symbol.name}{suffix}", **symbol.assumptions0) for symbol in self.coordinates
-        }
-
     def kl(
         self, other: Mapping[Any, Formula] | None = None, constants: Declarations | None = None
     ) -> sp.Expr:
@@ -127,8 +117,7 @@ class StatisticalModel(Space):
         further `constants`. Those that it leaves out are p's.
         """
         if other is None:
-            point = self.second_point
-            return self._divergence(point, self.domain + self.parameters.renamed(point))
+            return self._divergence(self.second_point, self.two_points)
         domain = self.domain + declare(constants, self.scope)
         point = self.by_coordinate(other, names_in(domain))
         self.require_inside(point, domain)

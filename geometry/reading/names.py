@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-_GREEK = dict(
+GREEK = dict(
     zip(
         "αβγδεζηθικλμνξοπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
         re.findall(
@@ -17,7 +17,7 @@ _GREEK = dict(
         strict=True,
     )
 )
-_SPELL_OUT = str.maketrans(_GREEK)
+_SPELL_OUT = str.maketrans(GREEK)
 
 
 def spelling(name: str) -> str:

@@ -1,6 +1,6 @@
 """A recursive-descent parser from tokens to SymPy. No text reaches Python's evaluator."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -21,10 +21,13 @@ Nested = sp.Expr | list["Nested"]
 class Parser:
     """Reads one text. `names` maps each declared name's spelling to what it stands for."""
 
+    #: Further names, to which a subclass gives a meaning.
+    keywords: Collection[str] = ()
+
     def __init__(self, text: str, names: Mapping[str, sp.Expr]) -> None:
-        self._text = normalise(text)
+        self._text = normalise(text, names)
         self._names = names
-        self._tokens = tokenize(self._text, names)
+        self._tokens = tokenize(self._text, names, self.keywords)
         self._position = 0
         self._depth = 0
         self._inside_bars = False

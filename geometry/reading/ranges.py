@@ -26,7 +26,7 @@ _EXAMPLES = '"(0, oo)", "{0, 1, ...}", "{0, ..., 12}", "circle", "sphere(3)" or 
 def names_in(domain: Domain) -> dict[str, sp.Expr]:
     """What a formula on this domain may name."""
     components = {
-        spelling(f"{embedding.name}{index}"): component
+        spelling(f"{embedding.name}{index}{embedding.suffix}"): component
         for embedding in domain.embeddings
         if embedding.name
         for index, component in enumerate(embedding.components, 1)

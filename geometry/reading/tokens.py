@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from ..errors import InputError
+from .latex import from_latex
+from .latex_items import is_latex
 from .names import CONSTANTS, FUNCTIONS, spelling
 
 MAX_LENGTH = 10_000
@@ -31,15 +33,16 @@ class Token(NamedTuple):
     end: int
 
 
-def normalise(text: str) -> str:
-    """Replace typographic signs and superscripts by their keyboard forms."""
+def normalise(text: str, declared: Collection[str]) -> str:
+    """Replace typographic signs, superscripts and LaTeX by their keyboard forms."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text):,} characters; shorten it to {MAX_LENGTH:,}.")
     text = re.sub("[⁻⁰¹²³⁴-⁹]+", lambda run: f"^({unicodedata.normalize('NFKC', run[0])})", text)
-    return text.translate(_SIGNS).translate(_SPELLED)
+    text = text.translate(_SIGNS)
+    return (from_latex(text, declared) if is_latex(text) else text).translate(_SPELLED)
 
 
-def tokenize(text: str, declared: Collection[str]) -> list[Token]:
+def tokenize(text: str, declared: Collection[str], keywords: Collection[str] = ()) -> list[Token]:
     """The tokens of normalised text. Names that touch, as in `λx`, are parted."""
     tokens = []
     for match in _TOKEN.finditer(text):
@@ -47,7 +50,8 @@ def tokenize(text: str, declared: Collection[str]) -> list[Token]:
         if match.lastgroup == "other":
             raise InputError(f"The character {match[0]!r} has no meaning in a formula; remove it.")
         if match.lastgroup == "name":
-            for part in _part_names(match[0], declared, text[end:].lstrip()):
+            whole = match[0] in keywords
+            for part in (match[0],) if whole else _part_names(match[0], declared, text[end:].lstrip()):
                 tokens.append(Token("name", part, start, start + len(part)))
                 start += len(part)
         else:

@@ -1,6 +1,7 @@
 """What families, metrics and connections share: coordinates, constants, and formulas in them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -51,6 +52,25 @@ class Space:
     @cached_property
     def names(self) -> Names:
         return names_in(self.scope)
+
+    @property
+    def _second_suffix(self) -> str:
+        suffix = "_q"
+        while any(spelling(f"{symbol.name}{suffix}") in self.names for symbol in self.coordinates):
+            suffix += "q"
+        return suffix
+
+    @property
+    def second_point(self) -> dict[sp.Symbol, sp.Symbol]:
+        """The symbols for the coordinates of q, in a divergence or a distance."""
+        return {c: sp.Symbol(f"{c.name}{self._second_suffix}", **c.assumptions0) for c in self.coordinates}
+
+    @property
+    def two_points(self) -> Domain:
+        """The constants, the coordinates, and those of the second point."""
+        second = self.parameters.renamed(self.second_point)
+        embeddings = tuple(replace(e, suffix=self._second_suffix) for e in second.embeddings)
+        return self.domain + Domain(second.entries, embeddings)
 
     def latex(self) -> str:
         """LaTeX, without dollar signs."""

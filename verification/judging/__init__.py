@@ -1,0 +1,1 @@
+"""From a claim and a definition to a verdict."""

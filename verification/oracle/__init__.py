@@ -1,0 +1,1 @@
+"""Quantities computed from their definitions, with none of the derivation engine's calculus."""
