@@ -124,10 +124,8 @@ def noise(shape: tuple[int, ...], like: Tensor, seed: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(like)
 
 
-def gradients(
-    output: Tensor, inputs: list[Tensor], seed: Tensor, *, create_graph: bool
-) -> tuple[Tensor, ...]:
-    if not output.requires_grad:
+def gradients(output: Any, inputs: list[Tensor], seed: Any, *, create_graph: bool) -> tuple[Tensor, ...]:
+    if isinstance(output, Tensor) and not output.requires_grad:
         return tuple(map(torch.zeros_like, inputs))
     try:
         return torch.autograd.grad(
