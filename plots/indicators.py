@@ -1,14 +1,15 @@
 """Figures that sum up a data set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..numeric.detection import auroc, roc_curve
 
 _MOST_LINES = 100
+_MOST_TICKS = 24
 
 
 def spectra(eigenvalues: ArrayLike) -> Figure:
@@ -41,8 +42,64 @@ def roc_curves(indicators: Mapping[str, ArrayLike], wrong: ArrayLike) -> Figure:
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
     for name, values in indicators.items():
-        axes.plot(*roc_curve(values, wrong), label=f"{name} ({auroc(values, wrong):.2f})")
+        axes.plot(*roc_curve(values, wrong), label=f"{name} ({auroc(values, wrong):.2f})", linewidth=1.2)
     axes.set(xlabel="share of correct inputs flagged", ylabel="share of errors flagged")
     axes.legend(frameon=False, loc="lower right")
     axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def distributions(indicators: Mapping[str, ArrayLike], wrong: ArrayLike | None = None) -> Figure:
+    """A histogram of each indicator's positive values on a log scale, with the `wrong` inputs' outlined."""
+    columns = {name: np.asarray(values, float) for name, values in indicators.items()}
+    usable = {name: np.isfinite(v) & (v > 0) for name, v in columns.items()}
+    names = [name for name in columns if usable[name].any()]
+    figure = Figure(figsize=(9, 2.4))
+    figure.subplots_adjust(0.03, 0.2, 0.98, 0.95, wspace=0.15)
+    for axes, name in zip(figure.subplots(1, max(len(names), 1), squeeze=False)[0], names, strict=False):
+        logs = np.log10(columns[name][usable[name]])
+        edges = np.histogram_bin_edges(logs, 30)
+        axes.stairs(np.histogram(logs, edges, density=True)[0], edges, fill=True, label="all")
+        if wrong is not None and len(errors := logs[np.asarray(wrong, bool)[usable[name]]]):
+            axes.stairs(
+                np.histogram(errors, edges, density=True)[0], edges, color="C3", label="misclassified"
+            )
+            if name == names[0]:
+                axes.legend(frameon=False, fontsize=8, loc="upper left")
+        axes.set(xlabel=f"log₁₀ {name}", yticks=[])
+        axes.spines[["top", "right", "left"]].set_visible(False)
+    return figure
+
+
+def fooling_rates(smallest: ArrayLike, boundary_distance: ArrayLike) -> Figure:
+    """The share of predictions that a budget changes: by attacks, and as predicted to first order."""
+    figure = Figure(figsize=(4.8, 3.4), layout="constrained")
+    axes, found = figure.subplots(), np.asarray(smallest, float)
+    budgets = np.linspace(0, 1.2 * np.quantile(found[np.isfinite(found)], 0.98) or 1, 200)
+    for values, style, name in (
+        (found, "-", "attacks found"),
+        (boundary_distance, "--", "first-order prediction"),
+    ):
+        ordered = np.sort(np.asarray(values, float))
+        axes.plot(budgets, ordered.searchsorted(budgets, "right") / len(ordered), style, label=name)
+    axes.set(xlabel="budget ε", ylabel="share of predictions changed", ylim=(0, 1.02), xlim=(0, None))
+    axes.legend(frameon=False, loc="lower right")
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def layer_profile(layers: Sequence[str], sensitivity: NDArray, rank: NDArray) -> Figure:
+    """The medians of arrays (inputs, layers), as `Pullback.profile` gives them."""
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    typical = np.median(sensitivity, axis=0)
+    above.plot(np.where(typical > 0, typical, np.nan), marker=".")
+    above.set(ylabel="sensitivity", yscale="log" if (typical > 0).any() else "linear")
+    below.plot(np.median(rank, axis=0), drawstyle="steps-mid")
+    below.set(ylabel="rank", ylim=(0, 1.15 * np.max(rank) + 0.1))
+    places = range(0, len(layers), -(-len(layers) // _MOST_TICKS))
+    names = [layers[i] if len(layers[i]) < 30 else "…" + layers[i][-28:] for i in places]
+    below.set_xticks(places, names, rotation=40, ha="right", fontsize=7, parse_math=False)
+    for axes in (above, below):
+        axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -38,3 +39,9 @@ def same(expression, text):
     """Whether SymPy itself finds a formula equal to the text."""
     names = {symbol.name: symbol for symbol in expression.free_symbols}
     return sp.simplify(expression - sp.parse_expr(text, names)) == 0
+
+
+def assert_refused(outcome, message):
+    status, out, err = outcome
+    assert (status, out) == (2, "")
+    assert re.fullmatch(f"error: .*{message}.*\n", err)

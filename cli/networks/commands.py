@@ -1,33 +1,40 @@
-"""The options of `analyze` and `demo`."""
+"""The commands `analyze`, `attack` and `demo`."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..options import AsJson, show
+from .job import AttackJob, Job
 
 
-def analyze(
-    model: Annotated[
-        str, typer.Option(help="FILE.py:FACTORY, a class or function that makes the torch model.")
-    ],
-    data: Annotated[Path, typer.Option(help="A .npy array of floats, one input a row.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results and the report.")],
-    weights: Annotated[Path | None, typer.Option(help="A state dict or .safetensors file.")] = None,
-    labels: Annotated[Path | None, typer.Option(help="A .npy array of true classes.")] = None,
-    output: Annotated[str, typer.Option(help="logits, probabilities or log_probabilities.")] = "logits",
-    k: Annotated[int, typer.Option(min=1, help="How many eigenvalues to keep.")] = 10,
-    as_json: AsJson = False,
-) -> None:
-    """Analyse a classifier on a data set, and write a table and an HTML report."""
-    from . import analysis
+def _audit_command(kind: type[Job], name: str, description: str) -> Callable[..., None]:
+    """A command whose options are the job's fields."""
 
-    show(
-        analysis.analyze(analysis.Job(model, weights, data, labels, output, k), out),
-        analysis.as_text,
-        as_json,
+    def command(as_json: bool, **options: Any) -> None:
+        from .audit import audit
+        from .reporting.summary import as_text
+
+        if (summary := audit(kind(**options))) is not None:
+            show(summary, as_text, as_json)
+
+    as_json = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
+    vars(command)["__signature__"] = inspect.Signature(
+        [*inspect.signature(kind).parameters.values(), as_json]
     )
+    command.__name__, command.__doc__, command.__annotations__ = name, description, {}
+    return command
+
+
+analyze = _audit_command(
+    Job, "analyze", "Find where a model is fragile on a data set; write a table and a report."
+)
+attack = _audit_command(
+    AttackJob, "attack", "Analyse, and find each input's smallest change of prediction too."
+)
 
 
 def demo(

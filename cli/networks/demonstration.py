@@ -14,14 +14,17 @@ from ...geometry import InputError, families
 from ...verification import cross_check
 from ..families import derivation
 from ..progress import shown
-from . import analysis, digits, results
+from . import digits, results
+from .audit import audit
+from .job import Job
+from .reporting import summary
 
 _HELD_OUT = 1000
 _CREDIT = "The digits are from MNIST, by Y. LeCun, C. Cortes and C. Burges (CC BY-SA 3.0)."
 _FILES = ("model.py", "weights.safetensors", "digits.npy", "labels.npy")
 _MARKER = ".fisherlab-demo"
 
-as_text = analysis.as_text
+as_text = summary.as_text
 
 
 def mnist() -> tuple[NDArray, NDArray]:
@@ -73,7 +76,5 @@ def run(out: Path, epochs: int, say: Callable[[str], Any]) -> dict[str, Any]:
     np.save(classes, labels[:_HELD_OUT])
 
     say(f"Analysing {_HELD_OUT:,} digits that it has not seen.")
-    summary = analysis.analyze(
-        analysis.Job(f"{source}:build", weights, data, classes), out, derivations, _CREDIT
-    )
-    return {**summary, "derivations": derivations}
+    job = Job(model=f"{source}:build", weights=weights, data=data, labels=classes, out=out, bounds=(0.0, 1.0))
+    return {**(audit(job, derivations, _CREDIT) or {}), "derivations": derivations}

@@ -1,56 +1,158 @@
-"""The results folder: a table, a report, and a manifest that says what they came from."""
+"""The results folder: a manifest, shards while the work goes on, and then a table and a report.
 
-import hashlib
+Workers agree through the folder alone. Each shard has a lock that dies with its worker, and appears whole
+or not at all, so any number of workers can take up the job at any time.
+"""
+
 import json
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from ...geometry import InputError
-from ..writing import write_whole
+from ..writing import PARTIAL, write_whole
+from .identity import settings
+from .job import Job
 
-FORMAT = 1
-TABLE, REPORT, MANIFEST = "results.parquet", "report.html", "manifest.json"
-
-
-def fingerprint(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+FORMAT = 2
+TABLE, REPORT, MANIFEST, SHARDS = "results.parquet", "report.html", "manifest.json", ".shards"
+_GROUP_BYTES = 16 << 20
 
 
 class ResultsFolder:
     """Refuses a folder in which writing would destroy anything but an earlier run of the same job."""
 
-    def __init__(self, path: Path, sources: Mapping[str, Any]) -> None:
-        self.path, self._sources = path, sources
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{path} is a file; give --out a folder.")
-        if any((path / name).exists() for name in (TABLE, REPORT, MANIFEST)) and not self._holds_this_job():
-            raise InputError(
-                f"{path} holds results of another model, data set or setting; choose another --out."
-            )
+    def __init__(self, job: Job, sources: Mapping[str, Any]) -> None:
+        self.path, self._job, self._sources = job.out, job, sources
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file; give --out a folder.")
+        self._stored()
 
-    def _holds_this_job(self) -> bool:
+    def _stored(self) -> dict[str, Any] | None:
+        """The folder's manifest, which must be this job's."""
+        if not any((self.path / name).exists() for name in (TABLE, REPORT, MANIFEST)):
+            return None
         try:
             manifest = json.loads((self.path / MANIFEST).read_bytes())
-            return manifest["format"] == FORMAT and manifest["sources"] == self._sources
+            if manifest["format"] > FORMAT:
+                raise InputError(
+                    f"{self.path} was written by a later fisherlab; upgrade, or choose another --out."
+                )
+            stored, wanted = (
+                self._upgraded(manifest),
+                {"sources": self._sources, "settings": settings(self._job)},
+            )
+            differences = [
+                name
+                for part, values in wanted.items()
+                for name in {**values, **stored[part]}
+                if values.get(name) != stored[part].get(name)
+            ]
+        except InputError:
+            raise
         except (FileNotFoundError, ValueError, LookupError, TypeError):
+            raise InputError(
+                f"{self.path} holds files of the same names as results; choose another --out."
+            ) from None
+        if differences:
+            raise InputError(
+                f"{self.path} holds results of another model, data set or setting "
+                f"(it differs in {', '.join(differences)}); choose another --out."
+            )
+        return manifest
+
+    def _upgraded(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept its two settings among its sources, and did not hash the built model."""
+        if manifest["format"] != 1:
+            return manifest
+        sources = {**manifest["sources"], "state": self._sources["state"]}
+        job = Job(model="", data=Path(), out=Path(), output=sources.pop("output"), k=sources.pop("k"))
+        return {"sources": sources, "settings": settings(job)}
+
+    def _lock(self, name: object) -> filelock.BaseFileLock:
+        return filelock.FileLock(self.path / SHARDS / f"{name}.lock")
+
+    def claim(self, rows: int, shard_rows: int, libraries: list[str]) -> None:
+        """The first worker writes the manifest, and all then keep to its shards."""
+        (self.path / SHARDS).mkdir(parents=True, exist_ok=True)
+        with self._lock("folder"):
+            manifest = self._stored()
+            if manifest is None or manifest["format"] < FORMAT:
+                for stray in (self.path / SHARDS).glob("*.parquet"):
+                    stray.unlink()
+                manifest = {
+                    "format": FORMAT,
+                    "sources": self._sources,
+                    "settings": settings(self._job),
+                    "versions": {name: version(name) for name in ("fisherlab", "torch", "numpy", *libraries)},
+                    "rows": rows,
+                    "shard_rows": shard_rows,
+                }
+                text = json.dumps(manifest, indent=2)
+                write_whole(self.path / MANIFEST, lambda path: path.write_text(text, encoding="utf-8"))
+        step = manifest["shard_rows"]
+        self.shards = [range(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+    def _shard(self, rows: range) -> Path:
+        return self.path / SHARDS / f"{rows.start}.parquet"
+
+    @property
+    def merged(self) -> bool:
+        """A table of format 1 stays in place until the new one, which has all its columns, is whole."""
+        try:
+            return "status" in pq.read_schema(self.path / TABLE).names
+        except (FileNotFoundError, pa.ArrowInvalid):
             return False
 
-    def write(self, columns: Mapping[str, NDArray], report: str) -> None:
-        versions = {name: version(name) for name in ("fisherlab", "torch", "numpy")}
-        manifest = json.dumps({"format": FORMAT, "sources": self._sources, "versions": versions}, indent=2)
-        table = pa.table(
-            {name: list(column) if column.ndim > 1 else column for name, column in columns.items()}
-        )
-        self.path.mkdir(parents=True, exist_ok=True)
-        write_whole(self.path / MANIFEST, lambda path: path.write_text(manifest, encoding="utf-8"))
-        write_whole(self.path / TABLE, lambda path: pq.write_table(table, path))
-        write_whole(self.path / REPORT, lambda path: path.write_text(report, encoding="utf-8"))
+    def fill(self, rows: range, compute: Callable[[range], pa.Table], *, wait: bool) -> None:
+        """Compute a shard, unless it is done or, without `wait`, another worker is on it."""
+        if self._shard(rows).exists():
+            return
+        with suppress(filelock.Timeout), self._lock(rows.start).acquire(blocking=wait):
+            if not self._shard(rows).exists() and not self.merged:
+                table = compute(rows)
+                write_whole(self._shard(rows), lambda path: pq.write_table(table, path))
+
+    def _row_groups(self) -> Iterator[pa.Table]:
+        held = []
+        for rows in self.shards:
+            held.append(pq.read_table(self._shard(rows)))
+            if sum(table.nbytes for table in held) > _GROUP_BYTES or rows is self.shards[-1]:
+                yield pa.concat_tables(held)
+                held = []
+
+    def merge(self) -> None:
+        def write(path: Path) -> None:
+            with pq.ParquetWriter(path, pq.read_schema(self._shard(self.shards[0]))) as writer:
+                for table in self._row_groups():
+                    writer.write_table(table)
+
+        with self._lock("folder"):
+            if not self.merged:
+                write_whole(self.path / TABLE, write)
+
+    def indicators(self) -> pa.Table:
+        """The table without its perturbed inputs."""
+        names = [
+            name
+            for name in pq.read_schema(self.path / TABLE).names
+            if not name.endswith(("_input", "_inputs"))
+        ]
+        return pq.read_table(self.path / TABLE, columns=names)
+
+    def finish(self, report: str) -> None:
+        with self._lock("folder"):
+            write_whole(
+                self.path / REPORT, lambda path: path.write_text(report, encoding="utf-8", errors="replace")
+            )
+            for name in (TABLE, REPORT, MANIFEST):
+                for abandoned in self.path.glob(f"{PARTIAL}*-{name}"):
+                    abandoned.unlink()
+        shutil.rmtree(self.path / SHARDS, ignore_errors=True)

@@ -1,51 +1,13 @@
 import json
 import re
-import shlex
 import subprocess
 import sys
 
-import numpy as np
-import pyarrow.parquet as pq
 import pytest
-import torch
-from fisherlab.cli import main
 from fisherlab.cli.families import generation
-from fisherlab.numeric import Pullback
-from safetensors.torch import save_file
+from helpers import assert_refused
 
-MODEL = "from torch import nn\ndef build():\n    return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3))\n"
-ANALYZE = "analyze --model net.py:build --weights w.pt --data x.npy --out out"
 GAMMA = 'density = "x^(k-1) e^(-x/θ)/(Γ(k) θ^k)"\nsupport = "(0, oo)"\n[parameters]\nk = "(0, oo)"\n"θ" = "(0, ∞)"\n'
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(command):
-        monkeypatch.setattr(sys, "argv", ["fisherlab", *shlex.split(command)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return invoke
-
-
-@pytest.fixture
-def model(tmp_path):
-    torch.manual_seed(0)
-    net = torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.Tanh(), torch.nn.Linear(6, 3))
-    (tmp_path / "net.py").write_text(MODEL)
-    torch.save(net.state_dict(), tmp_path / "w.pt")
-    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(40, 4)))
-    np.save(tmp_path / "y.npy", np.arange(40) % 3)
-    return net
-
-
-def assert_refused(outcome, message):
-    status, out, err = outcome
-    assert (status, out) == (2, "")
-    assert re.fullmatch(f"error: .*{message}.*\n", err)
 
 
 def test_derive(run):
@@ -134,85 +96,3 @@ def test_derive_needs_no_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "polygamma" in done.stdout
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
-
-
-def test_analyze(run, model, tmp_path):
-    save_file(model.state_dict(), tmp_path / "w.safetensors")
-    (tmp_path / "x.npy").rename(tmp_path / "a&b.npy")
-    command = (
-        ANALYZE.replace("w.pt", "w.safetensors").replace("x.npy", "'a&b.npy'") + " --labels y.npy --json"
-    )
-    summary = json.loads(run(command)[1])
-    x = np.load(tmp_path / "a&b.npy")
-    table = pq.read_table(summary["table"]).to_pydict()
-    assert np.array(table["eigenvalues"]) == pytest.approx(Pullback(model).spectrum(x).eigenvalues)
-    assert table["rotation_rate"] == pytest.approx(Pullback(model).rotation_rate(x))
-    assert summary["accuracy"] == pytest.approx(
-        np.mean(model(torch.tensor(x).float()).argmax(1).numpy() == np.arange(40) % 3)
-    )
-    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert "a&amp;b.npy" in report
-    assert "a&b" not in report
-    assert {source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', report)} == {"data:image"}
-
-
-def test_results_of_another_job_are_never_overwritten(run, model, tmp_path):
-    np.save(tmp_path / "x.npy", np.ones((1, 4)))
-    assert run(ANALYZE)[0] == 0
-    assert run(ANALYZE)[0] == 0
-    before = (tmp_path / "out/results.parquet").read_bytes()
-    np.save(tmp_path / "x.npy", np.zeros((1, 4)))
-    assert_refused(run(ANALYZE), "choose another --out")
-    assert (tmp_path / "out/results.parquet").read_bytes() == before
-    assert_refused(run("demo --out out"), "choose another --out")
-
-
-class Touches:
-    def __reduce__(self):
-        return open, ("ran", "w")
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda: np.save("x.npy", np.ones((40, 5))), r"inputs of shape \(5,\)"),
-        (lambda: np.save("x.npy", np.where(np.eye(40, 4, -7), np.nan, 1)), "Row 7 of x.npy holds NaN"),
-        (lambda: np.save("x.npy", np.ones((40, 4), np.uint8)), "uint8"),
-        (lambda: np.save("x.npy", np.ones((0, 4))), "at least one input"),
-        (lambda: np.save("x.npy", np.array([{}, {}])), "not a .npy array"),
-        (lambda: np.save("y.npy", np.ones(3)), "40 inputs"),
-        (lambda: np.save("y.npy", np.arange(40) % 3 + 1), "number them from 0"),
-        (lambda: torch.save(Touches(), "w.pt"), "not a plain file of tensors"),
-        (lambda: torch.save({"other": torch.ones(1)}, "w.pt"), "does not fit"),
-    ],
-)
-def test_analyze_refuses(run, model, tmp_path, spoil, message):
-    spoil()
-    assert_refused(run(ANALYZE + " --labels y.npy"), message)
-    assert not (tmp_path / "out").exists()
-    assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        (":build", "", "FILE.py:FACTORY"),
-        (":build", ":make", "no attribute 'make'"),
-        ("w.pt", "v.pt", "No such file"),
-        ("--weights w.pt", "", "random weights"),
-    ],
-)
-def test_bad_references(run, model, old, new, message):
-    assert_refused(run(ANALYZE.replace(old, new)), message)
-
-
-@pytest.mark.slow
-def test_demo(run, tmp_path):
-    status, out, _ = run("demo --json")
-    summary = json.loads(out)
-    assert status == 0
-    assert summary["inputs"] == 1000
-    assert summary["accuracy"] >= 0.93
-    assert summary["indicators"]["top eigenvalue"]["auroc"] > 0.85
-    assert [entry["confirmed"] for entry in summary["derivations"]] == [True, True]
-    assert (tmp_path / summary["report"]).read_text(encoding="utf-8").count("<img") == 18

@@ -35,7 +35,7 @@ class Chunk:
             return self.model(x.clone(), **self.keywords)
         except FisherlabError:
             raise
-        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+        except (RuntimeError, ValueError, LookupError, TypeError, AssertionError) as error:
             cause = (str(error).splitlines() or [type(error).__name__])[0]
             raise InputError(
                 f"The model fails on inputs of shape {tuple(x.shape[1:])} ({cause}); "

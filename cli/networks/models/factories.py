@@ -1,36 +1,47 @@
-"""A model from a Python file and its weights."""
+"""A model from a Python file or module, and its weights."""
 
 import importlib.util
 import pickle
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 
 import safetensors
 import torch
 from torch import nn
 
-from ...geometry import InputError
+from ....geometry import InputError
 
 
-def split_reference(reference: str) -> tuple[Path, str]:
-    """FILE.py:FACTORY as its two parts."""
-    file, _, factory = reference.rpartition(":")
-    if not file.endswith(".py") or not factory.isidentifier():
-        raise InputError(f"--model '{reference}' is not FILE.py:FACTORY; write it like model.py:build.")
-    return Path(file), factory
+def split_reference(reference: str) -> tuple[Path | str, str]:
+    """A file's path or a module's name, and the factory's name."""
+    place, _, factory = reference.rpartition(":")
+    is_file = place.endswith(".py")
+    if not factory.isidentifier() or not (is_file or all(map(str.isidentifier, place.split(".")))):
+        raise InputError(
+            f"--model '{reference}' is not FILE.py:FACTORY, package.module:FACTORY or hf:NAME; "
+            "write it like model.py:build."
+        )
+    return Path(place) if is_file else place, factory
+
+
+def _imported(place: Path | str) -> ModuleType:
+    sys.path.append(str(place.resolve().parent if isinstance(place, Path) else Path.cwd()))
+    if isinstance(place, str):
+        return importlib.import_module(place)
+    specification = importlib.util.spec_from_file_location(f"fisherlab_model_{place.stem}", place)
+    assert specification is not None and specification.loader is not None
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
 
 
 def load_model(reference: str, weights: Path | None) -> nn.Module:
     """Runs the model's file, as an import would. A weights file is only ever read as tensors."""
-    path, factory = split_reference(reference)
-    specification = importlib.util.spec_from_file_location(f"fisherlab_model_{path.stem}", path)
-    assert specification is not None and specification.loader is not None
-    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
-    sys.path.append(str(path.resolve().parent))
+    place, factory = split_reference(reference)
     try:
-        specification.loader.exec_module(module)
-        made = getattr(module, factory)
+        made = getattr(_imported(place), factory)
         model = made if isinstance(made, nn.Module) else made()
     except Exception as error:
         raise InputError(

@@ -1,0 +1,1 @@
+"""From the options to a model that is ready for the data."""
