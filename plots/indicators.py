@@ -55,7 +55,7 @@ def distributions(indicators: Mapping[str, ArrayLike], wrong: ArrayLike | None =
     usable = {name: np.isfinite(v) & (v > 0) for name, v in columns.items()}
     names = [name for name in columns if usable[name].any()]
     figure = Figure(figsize=(9, 2.4))
-    figure.subplots_adjust(0.03, 0.2, 0.98, 0.95, wspace=0.15)
+    figure.subplots_adjust(0.03, 0.2, 0.98, 0.88, wspace=0.15)
     for axes, name in zip(figure.subplots(1, max(len(names), 1), squeeze=False)[0], names, strict=False):
         logs = np.log10(columns[name][usable[name]])
         edges = np.histogram_bin_edges(logs, 30)
@@ -65,7 +65,7 @@ def distributions(indicators: Mapping[str, ArrayLike], wrong: ArrayLike | None =
                 np.histogram(errors, edges, density=True)[0], edges, color="C3", label="misclassified"
             )
             if name == names[0]:
-                axes.legend(frameon=False, fontsize=8, loc="upper left")
+                figure.legend(frameon=False, fontsize=8, loc="upper right", ncols=2)
         axes.set(xlabel=f"log₁₀ {name}", yticks=[])
         axes.spines[["top", "right", "left"]].set_visible(False)
     return figure

@@ -13,9 +13,13 @@ from ...geometry import InputError
 from .batches import Site
 from .local.exact import unit_covectors
 from .local.iterative import mean_and_error, probe_groups, probe_signs
+from .local.linearisation import noise
 from .local.metric import numerical_rank, unit_rows
 from .models.layers import Layer, batch_axis, modules_of, watching
 from .models.plan import MEMORY_BYTES
+
+# A prime, so that the folds do not line up with an image's rows or channels.
+_SKETCH = 1021
 
 
 class Profiler:
@@ -84,21 +88,28 @@ class Profiler:
             sensitivity = trace * activations.double().square().mean(dim=1)
             return [*(value * law.scale for value in (top, trace, error, sensitivity)), rank, exact]
 
-        found = []
-        for group in _groups(list(taps.values()), MEMORY_BYTES // seeds.shape[1]):
+        def backward(group: list[tuple[Tensor, int]], seed: Tensor) -> Tensor:
+            tensors, axes = zip(*group, strict=True)
+            gradients = torch.autograd.grad(scores, tensors, seed, retain_graph=True, materialize_grads=True)
+            rows = map(_flat, gradients, axes)
+            return torch.cat(list(rows if site.exact else map(_sketched, rows)), dim=1)
 
-            def backward(seed: Tensor, group: list[tuple[Tensor, int]] = group) -> Tensor:
-                gradients = torch.autograd.grad(
-                    scores, [tensor for tensor, _ in group], seed, retain_graph=True, materialize_grads=True
-                )
-                return torch.cat(
-                    [_flat(g, axis) for g, (_, axis) in zip(gradients, group, strict=True)], dim=1
-                )
-
+        found, every = [], list(taps.values())
+        for group in _groups(every, MEMORY_BYTES // seeds.shape[1]) if site.exact else [every]:
             activations = [_flat(tensor.detach(), axis) for tensor, axis in group]
-            pulled = site.plan.each(backward, seeds).split([a.shape[1] for a in activations], dim=2)
-            found += map(measured, pulled, activations)
+            widths = [a.shape[1] if site.exact else min(a.shape[1], _SKETCH) for a in activations]
+            found += map(
+                measured, site.plan.each(partial(backward, group), seeds).split(widths, dim=2), activations
+            )
         return [torch.stack(column, dim=1) for column in zip(*found, strict=True)]
+
+
+def _sketched(rows: Tensor) -> Tensor:
+    """Short rows of the same lengths and no higher a rank, which is all that probes are asked for."""
+    if rows.shape[1] <= _SKETCH:
+        return rows
+    folded = nn.functional.pad(rows, (0, -rows.shape[1] % _SKETCH)).unflatten(1, (-1, _SKETCH))
+    return unit_rows(noise(folded.shape[1:2], rows, 3) @ folded) * rows.norm(dim=1, keepdim=True)
 
 
 def _flat(tensor: Tensor, axis: int) -> Tensor:

@@ -22,21 +22,22 @@ class _Extras:
     def __init__(self, found: Findings) -> None:
         self._found, self._subject = found, found.subject
         self.omissions: dict[str, str] = {}
+        self._budgets: dict[int, float] = {}
 
     def _groups(self, places: NDArray) -> list[Group]:
         return self._subject.groups(self._found.rows[places])[0]
 
     def _attacked(self, group: Group) -> Any:
         subject = self._subject
+        if not subject.classifies:
+            return None
         try:
-            return (
-                subject.net.smallest_attack(group.x, subject.bounds, **group.options)
-                if subject.classifies
-                else None
-            )
+            attacked = subject.net.smallest_attack(group.x, subject.bounds, **group.options)
         except FisherlabError as error:
             self.omissions["Some attacks"] = str(error)
             return None
+        self._budgets.update(zip(group.rows.tolist(), attacked.epsilon, strict=True))
+        return attacked
 
     def gallery(self, places: NDArray) -> list[dict[str, Any]]:
         made = {}
@@ -47,8 +48,11 @@ class _Extras:
     def smallest_attacks(self, count: int) -> NDArray:
         if "smallest_epsilon" in self._found:
             return self._found["smallest_epsilon"]
-        attacks = [self._attacked(group) for group in self._groups(spread(len(self._found.rows), count))]
-        return np.concatenate([[], *(attack.epsilon for attack in attacks if attack is not None)])
+        sample = spread(len(self._found.rows), count)
+        rows = self._found.rows[sample]
+        for group in self._groups(sample[~np.isin(rows, list(self._budgets))]):
+            self._attacked(group)
+        return np.array([self._budgets[row] for row in rows.tolist() if row in self._budgets])
 
     def layers(self, count: int) -> dict[str, Any] | None:
         groups = self._groups(spread(len(self._found.rows), count))
@@ -86,6 +90,7 @@ def render(
         wrong = known & (found["prediction"] != found.labels)
         if scored := {name: indicators[name][known] for name in summary.get("indicators", ())}:
             roc = reports.embedded(plots.roc_curves(scored, wrong[known]))
+    gallery = extras.gallery(found.ranking()[1][: int(np.clip(total // 10, 8, 24))])
     budgets = extras.smallest_attacks(int(np.clip(total // 10, 8, 100)))
     fooling = plots.fooling_rates(budgets, found["boundary_distance"]) if np.isfinite(budgets).any() else None
     shown = {
@@ -102,7 +107,7 @@ def render(
         bounds=subject.bounds,
         set_aside=subject.data.set_aside,
         estimated=not found["rank_exact"].all() or found["trace_error"].any(),
-        gallery=extras.gallery(found.ranking()[1][: int(np.clip(total // 10, 8, 24))]),
+        gallery=gallery,
         spectra=reports.embedded(plots.spectra(found["eigenvalues"])),
         distributions=reports.embedded(plots.distributions(shown, wrong)),
         roc=roc,

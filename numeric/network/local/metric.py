@@ -112,7 +112,7 @@ def boundary_distances(margins: Tensor, lengths: Tensor) -> Tensor:
 
 
 def unit_rows(rows: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(rows, dim=-1, eps=1e-300)
+    return torch.nn.functional.normalize(rows, dim=-1, eps=torch.finfo(rows.dtype).tiny)
 
 
 def numerical_rank(rows: Tensor, rounding: float) -> Tensor:

@@ -86,6 +86,13 @@ def test_the_profile_equals_each_layer_alone():
     assert torch.equal(probed.rank, profile.rank)
 
 
+def test_the_probed_profile_of_a_wide_layer():
+    model, x = network(nn.Linear(3, 3000), nn.Tanh(), nn.Linear(3000, 9)), noise(2, 3)
+    exact, probed = (Pullback(model, solver=solver).profile(x) for solver in ("exact", "iterative"))
+    assert ((probed.trace - exact.trace).abs() <= 4 * probed.trace_error).all()
+    assert (probed.rank <= exact.rank).all() and probed.rank[:, 1].min() > 3
+
+
 def test_sensitivity_ignores_the_scale_of_a_layer():
     model, x = stack(), noise(4, 6)
     before = Pullback(model).profile(x).sensitivity
