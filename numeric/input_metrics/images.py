@@ -1,6 +1,7 @@
 """A metric under which rough changes of an image are long."""
 
 import math
+from functools import partial
 from numbers import Real
 
 import torch
@@ -69,4 +70,4 @@ def smoothness(length: float = 2.0, axes: int = 2) -> InputMetric:
         raise InputError(
             f"smoothness got length {length!r} and axes {axes!r}; give pixels ≥ 0 and a count ≥ 1."
         )
-    return InputMetric(lambda points: _Cosines(points, length, axes))
+    return InputMetric(partial(_Cosines, length=length, axes=axes))

@@ -1,5 +1,6 @@
 """A metric under which changes that the data never make are long."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -19,10 +20,17 @@ class _Whitening(Frame):
 
     coupled = True
 
-    def __init__(self, deviations: Tensor, axes: Tensor, values: Tensor, floor: float) -> None:
+    def __init__(
+        self, deviations: Tensor, axes: Tensor, values: Tensor, floor: float, points: Tensor
+    ) -> None:
+        if points[0].numel() != len(deviations):
+            raise InputError(
+                f"The covariance is of {len(deviations)} values, but an input has {points[0].numel()}; "
+                "take it from data of the same shape."
+            )
         super().__init__(len(deviations))
-        self._deviations, self._axes, self._values, self._floor = deviations, axes, values, floor
-        self.diagonal = deviations**-2
+        self._deviations, self._axes, self._values = (t.to(points.device) for t in (deviations, axes, values))
+        self._floor, self.diagonal = floor, self._deviations**-2
 
     def _times_power(self, vectors: Tensor, power: float) -> Tensor:
         rest = self._floor**power
@@ -62,14 +70,4 @@ def covariance(data: Any, shrinkage: float = 0.01) -> InputMetric:
         axes, singular, _ = torch.linalg.svd(standard.T, full_matrices=False)
         variances = singular**2
     values = (1 - shrinkage) * variances.clamp(min=0) + shrinkage
-
-    def frame(points: Tensor) -> Frame:
-        if points[0].numel() != len(deviations):
-            raise InputError(
-                f"The covariance is of {len(deviations)} values, but an input has {points[0].numel()}; "
-                "take it from data of the same shape."
-            )
-        device = points.device
-        return _Whitening(deviations.to(device), axes.to(device), values.to(device), shrinkage)
-
-    return InputMetric(frame)
+    return InputMetric(partial(_Whitening, deviations, axes, values, shrinkage))

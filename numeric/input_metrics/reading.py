@@ -22,7 +22,7 @@ _NAMED = {"sphere": sphere, "smoothness": smoothness}
 
 def read_input_metric(given: Any) -> InputMetric:
     if given is None:
-        return InputMetric(lambda points: Frame(points[0].numel()))
+        return InputMetric(_euclidean)
     if isinstance(given, str):
         if given not in _NAMED:
             raise InputError(
@@ -43,6 +43,10 @@ def read_input_metric(given: Any) -> InputMetric:
     return InputMetric(
         partial(_from_entries, as_tensor(given, "The input metric's entries").detach().clone())
     )
+
+
+def _euclidean(points: Tensor) -> Frame:
+    return Frame(points[0].numel())
 
 
 def _scipy_product(matrix: Any, vectors: Tensor) -> Tensor:

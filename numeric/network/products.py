@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
+from .batches import Network
 from .local.metric import LocalMetric
 from .models.inputs import as_tensor
+from .models.state import analysing
 
 
 class PulledBackOperator:
@@ -16,8 +18,8 @@ class PulledBackOperator:
     It keeps every input's forward pass, so its memory grows with the batch.
     """
 
-    def __init__(self, parts: list[tuple[slice, LocalMetric]]) -> None:
-        self._parts = parts
+    def __init__(self, network: Network, parts: list[tuple[slice, LocalMetric]]) -> None:
+        self._network, self._parts = network, parts
         self.shape = (sum(len(metric.at.point) for _, metric in parts), *parts[0][1].at.point.shape[1:])
 
     def __call__(self, v: Any) -> Any:
@@ -37,7 +39,8 @@ class PulledBackOperator:
                 f"The vectors have shape {tuple(vectors.shape)}; give finite ones of shape {self.shape}."
             )
         products = []
-        with torch.inference_mode(False):
+        # A checkpointed model runs its layers again in each product, and must do so as it did before.
+        with analysing(self._network.model, self._network.dtype, frozen=not self._parts[0][1].at.keep_graph):
             for rows, metric in self._parts:
                 point = metric.at.point
                 flat = (

@@ -6,12 +6,18 @@ import torch
 from torch import Tensor
 
 from ...input_metrics.frames import Frame
-from .linearisation import Linearisation
+from .linearisation import Linearisation, MissingDerivative
 
 # Below this many rounding errors of gap, the top eigenvector is not determined.
 LEAST_GAP = 64
 #: Why a rotation rate is NaN, by the code that comes with it.
-REASONS = ("", "the top eigenvalue is repeated", "the metric is zero", "the solver did not converge")
+REASONS = (
+    "",
+    "the top eigenvalue is repeated",
+    "the metric is zero",
+    "the solver did not converge",
+    "the model has no second derivatives",
+)
 
 
 class Eigenpairs(NamedTuple):
@@ -102,6 +108,13 @@ class LocalMetric:
         rate = self._resolvent(force - unit * (force @ unit.mT), distinct)[:, 0].norm(dim=1)
         reason = torch.where(distinct, 3 * rate.isnan(), 1 + (values[:, 0] == 0) + 2 * values[:, 0].isnan())
         return rate.where(distinct, torch.nan), reason
+
+    def rotation_rate_if_possible(self) -> tuple[Tensor, Tensor]:
+        try:
+            return self.rotation_rate()
+        except MissingDerivative:
+            unknown = torch.full_like(self.law.scale, torch.nan)
+            return unknown, torch.full_like(unknown, len(REASONS) - 1, dtype=torch.int64)
 
 
 def boundary_distances(margins: Tensor, lengths: Tensor) -> Tensor:

@@ -144,12 +144,21 @@ def _pointwise(function: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs:
     return _Layer.apply(x, lambda _: value.detach(), lambda g: g * slope)
 
 
+def _hard_sigmoid(x: Tensor, inplace: bool = False) -> Tensor:
+    """torch's own has no second derivative, which would rule out the iterative solver on MobileNets."""
+    return functional.relu6(x + 3) / 6
+
+
 _ON_IMAGES = {
     torch.conv2d: _convolution,
     functional.batch_norm: _running_norm,
     functional.avg_pool2d: _tiled_average,
 }
-_ON_ANY = {function: partial(_pointwise, function) for function in (functional.gelu, functional.silu)}
+_ON_ANY = {
+    functional.gelu: partial(_pointwise, functional.gelu),
+    functional.silu: partial(_pointwise, functional.silu),
+    functional.hardsigmoid: _hard_sigmoid,
+}
 
 
 class FastLayers(TorchFunctionMode):
@@ -159,8 +168,8 @@ class FastLayers(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         faster = _ON_ANY.get(func) or _ON_IMAGES.get(func)
-        tracked = faster and args and args[0].is_cpu and args[0].requires_grad and torch.is_grad_enabled()
-        if faster and tracked and (func in _ON_ANY or args[0].ndim == 4):
+        tracked = faster and args and args[0].requires_grad and torch.is_grad_enabled()
+        if faster and tracked and (func in _ON_ANY or (args[0].ndim == 4 and args[0].is_cpu)):
             result = faster(*args, **(kwargs or {}))
             if result is not None:
                 self.used = True

@@ -94,7 +94,7 @@ def plan(probe: Chunk, alone: Chunk) -> Plan:
     if len(point) > 1:
         seed = torch.zeros_like(scores)
         seed[0] = torch.arange(1, scores[0].numel() + 1).sqrt().view_as(scores[0])
-        if (torch.autograd.grad(scores, point, seed, materialize_grads=True)[0][1].abs() > 0).any():
+        if (_pulled(scores, point, seed)[1].abs() > 0).any():
             raise _interacting()
     return Plan(
         point.shape[1:],
@@ -105,6 +105,14 @@ def plan(probe: Chunk, alone: Chunk) -> Plan:
         point.is_cpu,
         _repeats_with_fast_layers(alone, scores[:1].detach()),
     )
+
+
+def _pulled(scores: Tensor, point: Tensor, seed: Tensor) -> Tensor:
+    try:
+        return torch.autograd.grad(scores, point, seed, materialize_grads=True)[0]
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"The model's backward pass fails ({cause}); mend that layer.") from error
 
 
 def _repeats_with_fast_layers(alone: Chunk, expected: Tensor) -> bool:
@@ -118,10 +126,13 @@ def _repeats_with_fast_layers(alone: Chunk, expected: Tensor) -> bool:
     point = alone.point.detach().clone().requires_grad_()
     try:
         with FastLayers() as layers:
-            if agree(alone.scores(point), expected):
-                return layers.used
+            quick = alone.scores(point)
+        if agree(quick, expected):
+            if layers.used:
+                _pulled(quick, point, torch.ones_like(quick))
+            return layers.used
     except InputError:
-        # Such as a model that calls .view on its images, which needs their usual layout.
+        # Such as a model that calls .view on its images, or one that runs layers again when going back.
         pass
     plain = alone.scores(point).detach()
     if agree(plain, expected):

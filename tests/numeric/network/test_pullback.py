@@ -1,10 +1,12 @@
 import copy
+import pickle
 
 import mpmath
 import numpy as np
 import pytest
 import sympy as sp
 import torch
+import torch.utils.checkpoint
 from fisherlab.geometry import InputError
 from fisherlab.numeric import Pullback, compile_metric
 from fisherlab.numeric.network.models import plan
@@ -103,8 +105,9 @@ class Recurrent(nn.Module):
         (lambda: [Recurrent(nn.GRU)], (4, 3)),
         (lambda: [nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True), nn.Flatten(), nn.Linear(12, 4)], (3, 4)),
         (lambda: [nn.Linear(4, 6), nn.GroupNorm(2, 6), nn.SiLU(), nn.Linear(6, 4), nn.LogSoftmax(1)], (4,)),
+        (lambda: [nn.Conv2d(3, 6, 2, 2), nn.Hardsigmoid(), nn.Conv2d(6, 6, 3, 2, 1, groups=3), nn.SiLU(), nn.Conv2d(6, 2, 1), nn.Flatten()], (3, 9, 8)),
     ],
-    ids=["batchnorm", "inplace", "strided", "dilated", "view", "lstm", "gru", "transformer", "groupnorm"],
+    ids=["batchnorm", "inplace", "strided", "dilated", "view", "lstm", "gru", "transformer", "groupnorm", "mobile"],
 )  # fmt: skip
 @pytest.mark.parametrize("solver", ["exact", "iterative"])
 def test_models_as_they_come(layers, shape, solver):
@@ -222,6 +225,25 @@ def test_a_custom_function_without_second_derivatives():
     torch.testing.assert_close(Pullback(Opaque.apply).spectrum(x), Pullback(torch.sin).spectrum(x))
     with pytest.raises(InputError, match="needs second derivatives"):
         Pullback(Opaque.apply).rotation_rate(x)
+    assert Pullback(Opaque.apply).analyze(x).reasons == ["the model has no second derivatives"] * 2
+
+
+class Checkpointed(nn.Sequential):
+    reentrant = False
+
+    def forward(self, x):
+        return torch.utils.checkpoint.checkpoint(super().forward, x, use_reentrant=self.reentrant)
+
+
+def test_checkpointed_scripted_and_pickled_models():
+    plain, x = network(nn.Linear(20, 8), nn.GELU(), nn.Dropout(), nn.Linear(8, 4)), noise(3, 20)
+    expected = Pullback(plain).operator(x)(x)
+    for model in (Checkpointed(*plain), torch.jit.script(plain)):
+        torch.testing.assert_close(Pullback(model, solver="iterative").operator(x)(x), expected)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(Pullback(plain))).operator(x)(x), expected)
+    (model := Checkpointed(*plain)).reentrant = True
+    with pytest.raises(InputError, match="use_reentrant"):
+        Pullback(model).spectrum(x)
 
 
 @pytest.mark.parametrize(
