@@ -2,6 +2,9 @@
 
 from . import families
 from .algebra.fractions import TooLargeError
+from .bundles.distribution import Distribution
+from .bundles.gauge import Gauge
+from .bundles.maps import Map
 from .distributions.family import Family
 from .distributions.log_partition import LogPartition
 from .distributions.vmf import VonMisesFisher
@@ -13,11 +16,14 @@ from .tensors.metric import Metric
 __all__ = [
     "AccuracyError",
     "Connection",
+    "Distribution",
     "Family",
     "FisherlabError",
     "Form",
+    "Gauge",
     "InputError",
     "LogPartition",
+    "Map",
     "Metric",
     "TooLargeError",
     "VonMisesFisher",

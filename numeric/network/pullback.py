@@ -1,7 +1,9 @@
 """The geometry that a network puts on its inputs, or on one of its layers."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
+from copy import copy
+from dataclasses import replace
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,6 +11,11 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
+from ..bundles.arguments import count
+from ..bundles.bundle import Bundle
+from ..bundles.composition import composed
+from ..bundles.paths import curves, geodesics, leaves, lengths, lines, ranks, transport
+from ..bundles.weights.fisher import WeightFisher
 from ..input_metrics.reading import read_input_metric
 from .attacks.divergence import METHODS, Attack
 from .attacks.room import Room
@@ -93,7 +100,7 @@ class Pullback:
         self, x: Any, k: int = 3, model_kwargs: Keywords = None, **options: Unpack[Options]
     ) -> Spectrum:
         """The top k eigenpairs of Θ. k is capped at the largest possible rank."""
-        k = _count(k, "k")
+        k = count(k, "k")
 
         def measure(metric: LocalMetric) -> tuple[Tensor, ...]:
             values, vectors, residuals = metric.spectrum(k)
@@ -160,18 +167,18 @@ class Pullback:
         self.network.each_chunk(
             x, model_kwargs, options, lambda site: parts.append((site.rows, site.metric())) or []
         )
-        return PulledBackOperator(parts)
+        return PulledBackOperator(self.network, parts)
 
     def analyze(
         self, x: Any, k: int = 3, model_kwargs: Keywords = None, **options: Unpack[Options]
     ) -> Analysis:
         """Every indicator from one set of passes."""
-        k = _count(k, "k")
+        k = count(k, "k")
 
         def indicators(site: Site) -> tuple[Tensor, ...]:
             metric = site.metric()
             law, (values, _, residuals) = metric.law, metric.spectrum(k)
-            (rate, code), (rank, rank_exact) = metric.rotation_rate(), metric.rank()
+            (rate, code), (rank, rank_exact) = metric.rotation_rate_if_possible(), metric.rank()
             if self.network.head.classifies:
                 (distance, exact), margin = _nearest_boundary(metric), law.margins().amin(dim=1)
             else:
@@ -222,7 +229,7 @@ class Pullback:
         """
         if method not in METHODS:
             raise InputError(f"The method {method!r} is unknown; choose from {', '.join(METHODS)}.")
-        budgets, steps = as_tensor(epsilon, "The budgets").detach().double(), _count(steps, "steps")
+        budgets, steps = as_tensor(epsilon, "The budgets").detach().double(), count(steps, "steps")
         if budgets.shape not in ((), np.shape(x)[:1]) or not (budgets.isfinite() & (budgets >= 0)).all():
             raise InputError("epsilon must be a finite length of at least 0, or one for each input.")
 
@@ -259,7 +266,7 @@ class Pullback:
 
         Each is checked on the model, so its distance is an upper bound. It is infinite where none was found.
         """
-        steps = _count(steps, "steps")
+        steps = count(steps, "steps")
 
         def attacked(site: Site) -> list[Tensor]:
             metric = site.metric()
@@ -270,6 +277,110 @@ class Pullback:
 
         points, distances = self.network.each_chunk(x, model_kwargs, options, attacked, differentiable=False)
         return noted(points, epsilon=distances)
+
+    def bundle(self, x: Any, model_kwargs: Keywords = None, **options: Unpack[Options]) -> Bundle:
+        """The pullback bundle at each input: its splittings and connections, and the gauge equation."""
+        return Bundle(self.network, x, model_kwargs, options)
+
+    def weights(
+        self,
+        x: Any,
+        names: str | Sequence[str] | None = None,
+        model_kwargs: Keywords = None,
+        **options: Unpack[Options],
+    ) -> WeightFisher:
+        """The Fisher metric on all weights, or on the named parameters or modules: a mean over x."""
+        return WeightFisher(self.network, x, names, model_kwargs, options)
+
+    def after(self, inner: Model, input_metric: Any = None) -> "Pullback":
+        """The pullback along x ↦ model(inner(x)): for a decoder and its encoder, that of the whole block."""
+        if self.network.layer is not None:
+            raise InputError("A map is composed with the model's input; leave layer out.")
+        first, whole = Pullback(inner, input_metric=input_metric).network, copy(self)
+        whole.model = composed(first.model, self.network.model)
+        whole.network = replace(self.network, model=whole.model, input_metric=first.input_metric, _plans={})
+        return whole
+
+    def leaf(
+        self,
+        x: Any,
+        toward: Any,
+        steps: int = 50,
+        model_kwargs: Keywords = None,
+        *,
+        tolerance: float | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """A path (batch, steps + 1, ...) from x to as near `toward` as it gets with the output unchanged.
+
+        `.progress` is the share of the distance that it closes, and `.drift` the largest change in a centred
+        logit or parameter. `tolerance` bounds the change in each contrast of them.
+        """
+        return leaves.leaf(self.network, x, toward, steps, tolerance, model_kwargs, options)
+
+    def singular_curve(
+        self,
+        x: Any,
+        length: Any,
+        index: int = 0,
+        steps: int = 50,
+        model_kwargs: Keywords = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The integral curve (batch, steps + 1, ...) of an eigenvector of `spectrum`, for a signed h-length.
+
+        Where its eigenvalue meets another or 0, it has `.stopped` at `.length`, and its last point repeats.
+        """
+        return curves.singular_curve(self.network, x, length, index, steps, model_kwargs, options)
+
+    def chart(
+        self, x: Any, k: int = 2, model_kwargs: Keywords = None, **options: Unpack[Options]
+    ) -> curves.Chart:
+        """Local coordinates about each input, along the integral curves of the k leading eigenvectors."""
+        return curves.Chart(self.network, x, k, model_kwargs, options)
+
+    def geodesic(
+        self,
+        x: Any,
+        end: Any,
+        steps: int = 50,
+        model_kwargs: Keywords = None,
+        *,
+        tolerance: float | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """A decoder's locally shortest path (batch, steps + 1, ...), evenly spaced, with its `.length`."""
+        return geodesics.geodesic(self.network, x, end, steps, tolerance, model_kwargs, options)
+
+    def length(
+        self, path: Any, model_kwargs: Keywords = None, *, inputs: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """The Fisher length of the lines through the points of each path (batch, points, ...).
+
+        With a layer, a path has that layer's shape, and `inputs` are the model's own for each path.
+        """
+        return lines.each_path(self.network, path, inputs, model_kwargs, options, lengths.path_length)[0]
+
+    def rank_drop(
+        self, path: Any, model_kwargs: Keywords = None, *, inputs: Any = None, **options: Unpack[Options]
+    ) -> ranks.RankDrop:
+        """Whether the rank drops along each path, and where it first does."""
+        return ranks.RankDrop(
+            *lines.each_path(self.network, path, inputs, model_kwargs, options, ranks.rank_drop)
+        )
+
+    def transport(
+        self,
+        v: Any,
+        path: Any,
+        connection: Any = "torsion-free",
+        model_kwargs: Keywords = None,
+        *,
+        inputs: Any = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """v at each point of the path, carried in parallel by one of `Bundle.connection`'s connections."""
+        return transport.transport(self.network, v, path, connection, inputs, model_kwargs, options)
 
     def classes(self, x: Any, model_kwargs: Keywords = None) -> int:
         """The number of classes that the model gives for inputs like these."""
@@ -284,9 +395,3 @@ class Pullback:
 def _nearest_boundary(metric: LocalMetric) -> tuple[Tensor, Tensor]:
     distances, _, exact = metric.boundaries()
     return distances[:, 0], exact
-
-
-def _count(value: Any, name: str) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} is {value!r}; give a whole number, at least 1.")
-    return int(value)

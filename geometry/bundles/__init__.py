@@ -1,0 +1,1 @@
+"""Maps into a statistical model: their pullback bundles, distributions and gauge equation."""

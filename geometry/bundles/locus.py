@@ -1,0 +1,147 @@
+"""Where a matrix of formulas has less than its generic rank."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import mpmath
+import sympy as sp
+
+from ..algebra.balls import PRECISIONS, ball, precision, sharp_values
+from ..algebra.calculus import partials
+from ..algebra.domain import Point, describe
+from ..algebra.field import Field
+from ..algebra.fractions import TooLargeError
+from ..algebra.presentation import factored
+from ..algebra.signs import signs
+from ..algebra.tape import Tape
+from ..errors import InputError
+from ..integration.quadrature import with_remainders
+from .matrices import Algebra, Matrix, is_short
+
+_MOST_MINORS = 1_000
+_STARTS = 12
+_NEWTON_STEPS = 80
+
+
+@dataclass(frozen=True)
+class RankLocus:
+    """The rank is below `rank` exactly where all the `equations` hold.
+
+    `empty` is True where it is proved that they never do, False where `point` solves them, and None where
+    no solution was found by a search.
+    """
+
+    rank: int
+    equations: list[sp.Eq]
+    empty: bool | None
+    point: dict[sp.Symbol, float] | None = None
+
+    def __str__(self) -> str:
+        if self.empty:
+            return f"The rank is {self.rank} everywhere"
+        short = all(is_short(equation.lhs, 60) for equation in self.equations) and len(self.equations) < 7
+        where = " and ".join(f"{e.lhs} = 0" for e in self.equations) if short else "its minors vanish"
+        example = f", as at {describe(self.point)}" if self.point else ", which may be nowhere"  # type: ignore
+        return f"The rank drops below {self.rank} where {where}{example}"
+
+
+def rank_locus(algebra: Algebra, matrix: Matrix, rank: int, coordinates: Sequence[sp.Symbol]) -> RankLocus:
+    """The zeros of the minors of size `rank`, with the constants at generic values."""
+    never = RankLocus(rank, [sp.Eq(1, 0, evaluate=False)], True)
+    choices = [combinations(range(size), rank) for size in matrix.shape]
+    if (count := math.comb(matrix.rows, rank) * math.comb(matrix.cols, rank)) > _MOST_MINORS:
+        raise InputError(
+            f"The locus has {count:,} equations, and the limit is {_MOST_MINORS:,}; "
+            "use fewer coordinates, or Pullback.rank_drop along a path."
+        )
+    sides: dict[sp.Expr, None] = {}
+    for rows, columns in product(*choices):
+        minor = algebra.determinant(matrix[list(rows), list(columns)]) if rank else sp.S.One
+        if not algebra.vanish([minor]):
+            sides[_zeros_of(algebra, minor, coordinates)] = None
+            if sp.S.One in sides:
+                return never
+    squares = algebra.cancelled(sp.Add(*(side**2 for side in sides)))
+    if len(sides) > 1 and _zeros_of(algebra, squares, coordinates) == 1:
+        return never
+    point = _common_zero(algebra, list(sides), coordinates)
+    return RankLocus(
+        rank, [sp.Eq(side, 0, evaluate=False) for side in sides], False if point else None, point
+    )
+
+
+def _zeros_of(algebra: Algebra, entry: sp.Expr, coordinates: Sequence[sp.Symbol]) -> sp.Expr:
+    """The product of the factors that can vanish, each once."""
+
+    def can_vanish(base: sp.Expr) -> bool:
+        return base.has(*coordinates) and not (is_short(base) and 0 not in signs(base, algebra.domain))
+
+    def bases(factors: Sequence[sp.Expr]) -> list[sp.Expr]:
+        powers = (factor.as_base_exp() for factor in factors)
+        return [base for base, exponent in powers if not exponent.is_negative and can_vanish(base)]
+
+    def irreducible(base: sp.Expr) -> list[sp.Expr]:
+        if not base.is_Add or not is_short(base) or base.has(sp.tanh):
+            return [base]
+        try:
+            return bases(factored(Field([base], algebra.domain, 2_000).elements[0], algebra.domain))
+        except TooLargeError:
+            return [base]
+
+    return sp.Mul(*{part for base in bases(sp.Mul.make_args(entry)) for part in irreducible(base)})
+
+
+def _common_zero(
+    algebra: Algebra, sides: list[sp.Expr], coordinates: Sequence[sp.Symbol]
+) -> dict[sp.Symbol, float] | None:
+    """By Gauss and Newton's method from each of some samples. A zero at an open end or infinity is none."""
+    domain = algebra.domain
+    ends = [end for span in domain.ranges.values() for end in (span.low, span.high)]
+    tape = Tape([*sides, *partials(sides, coordinates)], domain.symbols, with_remainders)
+
+    def inside(point: dict[sp.Symbol, float], margin: float) -> bool:
+        values = [float(end.xreplace(point)) for end in ends]
+        spans = zip(point.items(), values[::2], values[1::2], strict=True)
+        return all(
+            symbol not in coordinates
+            or (span := domain.ranges[symbol]).periodic
+            or (low + margin * (1 - 2 * span.closed[0]) < value < high - margin * (1 - 2 * span.closed[1]))
+            for (symbol, value), low, high in spans
+        )
+
+    def descend(start: Point) -> dict[sp.Symbol, float] | None:
+        point = {symbol: float(value) for symbol, value in start.items()}
+        for _ in range(_NEWTON_STEPS):
+            values = sharp_values(tape, list(point.values()))
+            residual = mpmath.matrix(values[: len(sides)])
+            if not any(values[: len(sides)]):
+                # A value that merely underflows is no zero.
+                with precision(PRECISIONS[-1]):
+                    exact = all(value.contains(0) for value in tape(*map(ball, point.values()))[: len(sides)])
+                return point if exact and inside(point, 1e-7) else None
+            if not all(map(math.isfinite, values)) or not any(values[len(sides) :]):
+                return None
+            flat = iter(values[len(sides) :])
+            slopes = mpmath.matrix([[next(flat) for _ in coordinates] for _ in sides])
+            gram, size = slopes.T * slopes, mpmath.mnorm(slopes, "f")
+            step = mpmath.lu_solve(gram + 1e-30 * size**2 * mpmath.eye(len(coordinates)), slopes.T * residual)
+            reach = 1 + max(abs(point[symbol]) for symbol in coordinates)
+            if mpmath.norm(step) < 1e-11 * reach:
+                solved = mpmath.norm(residual) < 1e-9 * reach * size
+                return point if solved and inside(point, 1e-7) else None
+            share = min(1, reach / mpmath.norm(step))
+            for _ in range(30):
+                trial = point | {
+                    s: point[s] - float(share * d) for s, d in zip(coordinates, step, strict=True)
+                }
+                if inside(trial, 0):
+                    point = trial
+                    break
+                share /= 2
+        return None
+
+    with mpmath.workdps(60):
+        found = next(filter(None, map(descend, algebra.samples[:_STARTS])), None)
+    return found and {symbol: round(value, 9) + 0.0 for symbol, value in found.items()}

@@ -1,0 +1,121 @@
+"""Walks along a leaf of the kernel foliation, on which the output stays put."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...network.batches import Keywords, Network, Options, Site
+from ...network.models.inputs import as_tensor
+from ...network.results import noted
+from ..arguments import count, small
+from ..fibres import Fibre, each_chunk, flat, reciprocal
+from .lines import displacement, dot, moved, targets
+
+# Fewer steps than this could jump from one part of a leaf to another.
+_LEAST_STEPS = 32
+_CORRECTIONS = 8
+# A corrector that gains less than this on an iteration needs a new Jacobian.
+_SLOW = 0.4
+
+
+def leaf(
+    network: Network, x: Any, toward: Any, steps: int, tolerance: Any, keywords: Keywords, options: Options
+) -> Any:
+    steps, tolerance, inputs = (
+        count(steps, "steps"),
+        small(tolerance, "tolerance"),
+        as_tensor(x, "The inputs"),
+    )
+
+    def walked(site: Site) -> list[Tensor]:
+        path, *notes = _Walk(site, targets(site, toward, inputs, "toward"), tolerance).run(steps)
+        return [path.unflatten(2, site.plan.shape), *notes]
+
+    path, progress, drift = each_chunk(network, x, keywords, options, walked, 2 * steps)
+    return noted(path, progress=progress, drift=drift)
+
+
+class _Walk:
+    """Descends the distance to the target: a step in the kernel, then Newton's method back onto the leaf.
+
+    Every point is held to the first one's output, so errors do not add up.
+    """
+
+    def __init__(self, site: Site, target: Tensor, tolerance: float | None) -> None:
+        self._site, self._target, self._first = site, target, Fibre(site)
+        self._scores = self._scores_at(self._first.point)
+        self._whole = self._distance(self._first.point)
+        rounding = self._first.at.rounding
+        tolerance = tolerance or max(1e-7, 800 * rounding)
+        # An output that barely moves over the whole distance must be held all the more tightly.
+        swing = self._first.svd[1][:, :1, None] * self._whole
+        largest = self._scores.abs().where(self._scores > -1e4, 0).amax(dim=(2, 3))[..., None]
+        self._allowed = (tolerance * swing.clamp(max=1).where(swing > 0, 1)).maximum(8 * rounding * largest)
+
+    def _scores_at(self, point: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self._site.scores(point).double()[:, None]
+
+    def _distance(self, point: Tensor) -> Tensor:
+        return self._first.frame.norm(displacement(self._site, point, self._target))
+
+    def _downhill(self, fibre: Fibre) -> Tensor:
+        """The kernel's part of the gradient of -½ distance², in the frame's components."""
+        covector = self._first.frame.lowered(displacement(self._site, fibre.point, self._target))
+        return (gradient := fibre.frame.components(covector)) - fibre.projected(gradient)
+
+    def _corrected(self, fibre: Fibre, point: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The point brought onto the leaf, the change in the scores there, and whether that worked."""
+        before = torch.full_like(self._whole, torch.inf)
+        for attempt in range(_CORRECTIONS + 1):
+            point = flat(self._site.shaped(point))
+            change = (self._scores_at(point) - self._scores).nan_to_num(0)
+            error = self._contrasts(fibre, change).abs().amax(dim=2, keepdim=True)
+            off = error > self._allowed
+            wanted = wanted & off & (error < 4 * before)
+            if attempt == _CORRECTIONS or not wanted.any():
+                return point, change, ~off
+            if (wanted & (error > _SLOW * before)).any():
+                fibre = Fibre(self._site, point)
+            step = fibre.frame.vector(fibre.undoing(self._contrasts(fibre, change)))
+            reach = (self._whole / _LEAST_STEPS * reciprocal(fibre.frame.norm(step))).clamp(max=1)
+            point, before = moved(fibre.frame, point, -step * reach * wanted), error
+        raise AssertionError
+
+    @staticmethod
+    def _contrasts(fibre: Fibre, change: Tensor) -> Tensor:
+        return fibre.outputs.contrasts(fibre.law.coordinates(change))
+
+    def run(self, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The path, the share of the distance that it closes, and the largest change in a centred score."""
+        fibre, stride = self._first, math.ceil(_LEAST_STEPS / steps)
+        path, marks = fibre.point.repeat(1, steps + 1, 1), torch.arange(steps + 1).to(fibre.point)[:, None]
+        left, trust = torch.full_like(self._whole, stride * steps), self._whole
+        curvature, drift = torch.ones_like(trust), torch.zeros_like(trust)
+        downhill, distance = self._downhill(fibre), self._whole
+        least = self._whole * max(1e-6, 100 * fibre.at.rounding)
+        while (going := (left > 0) & (trust > least) & (dot(downhill, downhill) > least**2)).any():
+            slope = downhill.norm(dim=2, keepdim=True)
+            # An even share of what remains, but not past the nearest point as the curvature predicts it.
+            length = (distance / left).minimum(trust).minimum(slope / curvature).where(going, 0)
+            length = length.clamp(max=self._whole * 4 / _LEAST_STEPS)
+            step = fibre.frame.vector(downhill * length * reciprocal(slope))
+            point, change, landed = self._corrected(fibre, moved(fibre.frame, fibre.point, step), going)
+            near = fibre.frame.norm(point - fibre.point) <= 3 * length
+            good = going & landed & near & (self._distance(point) < distance)
+            trust = (2 * trust).where(good, length / 4).where(going, trust)
+            if not good.any():
+                continue
+            fibre, left = Fibre(self._site, point.where(good, fibre.point)), left - good.double()
+            path = fibre.point.where(good & (marks * stride >= stride * steps - left), path)
+            drift = self._centred(change).maximum(drift).where(good, drift)
+            downhill, distance = self._downhill(fibre), self._distance(fibre.point)
+            bent = (slope - dot(fibre.components(step), downhill) / length) / length
+            curvature = bent.clamp(min=1e-3).where(good, curvature)
+        return path, (1 - distance / self._whole).nan_to_num(1).flatten(), drift.flatten()
+
+    def _centred(self, change: Tensor) -> Tensor:
+        change = change - change.mean(dim=3, keepdim=True) * self._site.chunk.head.classifies
+        return change.abs().amax(dim=(2, 3))[..., None]

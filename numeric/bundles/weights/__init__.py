@@ -1,0 +1,1 @@
+"""The Fisher metric pulled back to a network's weights."""
