@@ -90,6 +90,7 @@ def test_refusals(grey):
     for work, message in (
         (lambda: fit(images[:10]), "at least 20"),
         (lambda: fit(images[:, :4]), "not images"),
+        (lambda: fit(images[:, :16].reshape(COUNT, -1)), r"flattened images of shape \(16, 20\)"),
         (lambda: fit(images, method="flow"), "mixture"),
         (lambda: found.importances(images.reshape(COUNT, 10, 40)), "same layout"),
         (lambda: found.field(images), "flow"),

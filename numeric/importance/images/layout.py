@@ -1,6 +1,7 @@
 """How a row of numbers is laid out as an image."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _SMALLEST_SIDE = 8
 _MOST_PIXELS = 256 * 256
 _FEWEST_FLAT_PIXELS = 256
 _STANDARD_ERRORS = 5
+_SAMPLED_VALUES = 1_000_000
 
 
 class Layout(NamedTuple):
@@ -51,23 +53,42 @@ class Layout(NamedTuple):
         return stacked.reshape(len(pixels), math.prod(self.shape))
 
 
+def _possible_layouts(values: int) -> Iterator[Layout]:
+    for channels in (1, 3):
+        pixels, left_over = divmod(values, channels)
+        if not left_over and _FEWEST_FLAT_PIXELS <= pixels <= _MOST_PIXELS:
+            for height in range(math.isqrt(pixels // 2), math.isqrt(2 * pixels) + 1):
+                if pixels % height == 0:
+                    size = (height, pixels // height)
+                    yield from map(Layout.of, [size] if channels == 1 else [(3, *size), (*size, 3)])
+
+
 def flattened_layout(x: NDArray) -> Layout | None:
-    """The rows' layout if they are square images: neighbours both ways correlate more than far pixels."""
-    channels = 1 if math.isqrt(x.shape[1]) ** 2 == x.shape[1] else 3
-    side = math.isqrt(x.shape[1] // channels)
-    if channels * side**2 != x.shape[1] or not _FEWEST_FLAT_PIXELS <= side**2 <= _MOST_PIXELS:
-        return None
-    sample = x[:: max(len(x) // 500, 1)]
-    sample = (sample - sample.mean(axis=0)) / np.maximum(sample.std(axis=0), 1e-300)
+    """The rows' layout if they are images: neighbours both ways correlate more than far pixels.
+
+    As a table, their smooth background would rank first.
+    """
+    sample = x[:: max(x.size // _SAMPLED_VALUES, 1)]
+    sample = sample / np.maximum(abs(sample).max(axis=0), 1e-300)
+    sample = (sample - sample.mean(axis=0)) / np.maximum(sample.std(axis=0), 1e-12)
 
     def evidence(layout: Layout) -> float:
         images = layout.images(sample)
         below, beside, far = (
             (images * np.roll(images, step, axis)).mean(axis=(0, 3))
-            for step, axis in ((1, 1), (1, 2), (side // 2 - 1, 2))
+            for step, axis in ((1, 1), (1, 2), (layout.size[1] // 2 - 1, 2))
         )
-        return min(side * gain.mean() / (gain.std() + 1e-9) for gain in (below - far, beside - far))
+        gains = (below - far, beside - far)
+        sure = all(gain.mean() > _STANDARD_ERRORS * gain.std() / math.sqrt(gain.size) for gain in gains)
+        return min(gain.mean() for gain in gains) if sure else 0
 
-    shapes = [(side, side)] if channels == 1 else [(3, side, side), (side, side, 3)]
-    best = max(map(Layout.of, shapes), key=evidence)
-    return best if evidence(best) > _STANDARD_ERRORS else None
+    found = {layout: evidence(layout) for layout in _possible_layouts(x.shape[1])}
+    best = max(found, key=found.__getitem__, default=None)
+    if best is None or found[best] <= 0:
+        return None
+    if best.size[0] != best.size[1]:  # as likely to be days by hours
+        raise InputError(
+            f"The rows look like flattened images of shape {best.shape}; reshape them so if they are, "
+            "or give image_shape=None (--as-table) if they are not."
+        )
+    return best

@@ -84,7 +84,7 @@ def mixture_blocks(z: NDArray, ridge: float, rng: np.random.Generator) -> list[M
     everything = np.arange(z.shape[1])
     lone = np.setdiff1d(everything, np.concatenate([everything[:0], *groups]))
     # Tests on pairs miss a dependence among three columns, or one spread thinly by a rotation.
-    if len(lone) + len(groups) > 1 and len(everything) <= _WIDEST_JOINT and len(z) >= 100:
+    if len(lone) + len(groups) > 1 and z.shape[1] <= _WIDEST_JOINT and len(z) >= max(100, z.shape[1] ** 2):
         joint = searched(everything)
         gain = joint[2].held_out - sum(fit.held_out for *_, fit in found)
         gain -= sum(_lone_log_densities(z[:, column], split, float(noise[column])) for column in lone)
