@@ -1,5 +1,6 @@
 """What every kind of data offers."""
 
+import mmap
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -119,6 +120,9 @@ class Numbers(Dataset):
 
     def _read(self, rows: NDArray) -> Batch:
         values = np.asarray(self._mapped[rows], np.result_type(self._mapped.dtype, np.float32))
+        if isinstance(pages := self._mapped.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            # Pages that were read would otherwise count as this process's memory until it ends.
+            pages.madvise(mmap.MADV_DONTNEED)
         if self._divide_by is not None:
             values /= self._divide_by
         finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))

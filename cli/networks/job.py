@@ -32,7 +32,7 @@ class Job:
     input_metric: Annotated[
         str,
         typer.Option(
-            help="euclidean, sphere, smoothness, smoothness:PIXELS, covariance, a .npy diagonal or matrix, "
+            help="euclidean, sphere, smoothness, smoothness:PIXELS, covariance, learnt, a .npy diagonal or matrix, "
             "a catalogue family or a family file."
         ),
     ] = "euclidean"

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from fisherlab.cli.networks import rows
-from fisherlab.numeric import Pullback, input_metrics
+from fisherlab.numeric import InWaMaDi, Pullback, input_metrics
 from helpers import assert_refused, family
 from PIL import Image
 from safetensors.torch import save_file
@@ -165,6 +165,15 @@ def test_a_regression_head_on_a_table_with_a_covariance(run, model):
     assert np.array(results()["eigenvalues"]) == pytest.approx(net.spectrum(x).eigenvalues, rel=1e-4)
 
 
+def test_a_metric_learnt_from_the_data(run, model):
+    x = np.load("x.npy")
+    x[:, 1] = x[:, 0] + x[:, 1] / 10
+    np.save("x.npy", x)
+    assert run(ANALYZE + " --input-metric learnt")[0] == 0
+    net = Pullback(model, input_metric=InWaMaDi(random_state=0).fit(x).metric_)
+    assert results()["trace"] == pytest.approx(net.trace(x), rel=1e-4)
+
+
 def test_bad_rows_get_a_status_and_the_others_their_results(run, model):
     x = np.load("x.npy")
     x[7, 1], x[9], x[32:36] = np.nan, [1e300, -1e300, 0, 0], np.inf
@@ -256,7 +265,11 @@ def test_a_full_disk_loses_only_the_shard_in_flight(run, model, monkeypatch):
     assert_refused(run(ANALYZE + " --k 1"), r"differs in k\)")
     assert run(ANALYZE)[0] == run(ANALYZE)[0] == 0
     assert computed == [0, 4, 8, 12, *range(12, 40, 4)] and results() == results("whole")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["manifest.json", "report.html", "results.parquet"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "manifest.json",
+        "report.html",
+        "results.parquet",
+    ]
 
 
 def test_weights_that_a_factory_loads_count_too(run, model):

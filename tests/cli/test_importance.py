@@ -1,13 +1,10 @@
 import csv
 import json
-import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from fisherlab.cli import main
 from fisherlab.numeric import InWaMaDi
 from PIL import Image
 
@@ -15,16 +12,8 @@ NAMES = ["<script>x</script>", r"$\broken{$ 日本", "=1+1", "plain"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(arguments):
-        monkeypatch.setattr(sys, "argv", ["fisherlab", "importance", *shlex.split(arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return invoke
+def run(run):
+    return lambda arguments: run(f"importance {arguments}")
 
 
 @pytest.fixture

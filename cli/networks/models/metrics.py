@@ -11,7 +11,7 @@ from ....numeric.network.outputs.heads import OUTPUTS
 from ...data.arrays import mapped
 from ...families.family_input import read_family
 
-_INPUT_METRICS = ("euclidean", "sphere", "smoothness", "covariance")
+_INPUT_METRICS = ("euclidean", "sphere", "smoothness", "covariance", "learnt")
 
 
 def file_in(option: str) -> Path | None:
@@ -33,7 +33,7 @@ def output_family(option: str) -> Any:
 
 
 def input_metric(option: str, sample: Any) -> Any:
-    """`sample()` gives inputs for a covariance."""
+    """`sample()` gives inputs, for a metric that comes from the data."""
     name, _, length = option.partition(":")
     if option.lower().endswith(".npy"):
         return np.array(mapped(Path(option)))
@@ -46,6 +46,10 @@ def input_metric(option: str, sample: Any) -> Any:
             ) from None
     if option == "covariance":
         return input_metrics.covariance(sample())
+    if option == "learnt":
+        from ....numeric import InWaMaDi
+
+        return InWaMaDi(random_state=0).fit(sample()).metric_
     if option in _INPUT_METRICS:
         return None if option == "euclidean" else option
     return _family(option, "--input-metric", _INPUT_METRICS)

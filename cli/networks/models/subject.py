@@ -91,9 +91,7 @@ class Subject:
     def _sample(self) -> NDArray:
         groups = self.groups(spread(len(self.data), 8))[0]
         if self.layer is not None or len(groups) != 1:
-            raise InputError(
-                "A covariance needs readable inputs of one shape and no --layer; choose another metric."
-            )
+            raise InputError("That metric needs readable inputs of one shape and no --layer; choose another.")
         count = min(_COVARIANCE_ROWS, _COVARIANCE_VALUES // groups[0].x[0].size)
         return self.groups(spread(len(self.data), count))[0][0].x
 

@@ -105,7 +105,7 @@ class Recurrent(nn.Module):
         (lambda: [Recurrent(nn.GRU)], (4, 3)),
         (lambda: [nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True), nn.Flatten(), nn.Linear(12, 4)], (3, 4)),
         (lambda: [nn.Linear(4, 6), nn.GroupNorm(2, 6), nn.SiLU(), nn.Linear(6, 4), nn.LogSoftmax(1)], (4,)),
-        (lambda: [nn.Conv2d(3, 6, 2, 2), nn.Hardsigmoid(), nn.Conv2d(6, 6, 3, 2, 1, groups=3), nn.SiLU(), nn.Conv2d(6, 2, 1), nn.Flatten()], (3, 9, 8)),
+        (lambda: [nn.Conv2d(3, 6, 2, 2), nn.Hardswish(), nn.Conv2d(6, 6, 3, 2, 1, groups=3), nn.SiLU(), nn.Conv2d(6, 2, 1), nn.Flatten()], (3, 9, 8)),
     ],
     ids=["batchnorm", "inplace", "strided", "dilated", "view", "lstm", "gru", "transformer", "groupnorm", "mobile"],
 )  # fmt: skip
@@ -226,6 +226,16 @@ def test_a_custom_function_without_second_derivatives():
     with pytest.raises(InputError, match="needs second derivatives"):
         Pullback(Opaque.apply).rotation_rate(x)
     assert Pullback(Opaque.apply).analyze(x).reasons == ["the model has no second derivatives"] * 2
+
+
+def test_a_hard_sigmoid_gets_its_second_derivative():
+    model, x = network(nn.Linear(20, 8), nn.Hardsigmoid(), nn.Linear(8, 4)), noise(3, 20)
+    torch.testing.assert_close(
+        Pullback(model, solver="iterative").spectrum(x).eigenvalues[0],
+        torch.linalg.eigvalsh(dense(model, x[0])).flip(0)[:3],
+        rtol=1e-6,
+        atol=0,
+    )
 
 
 class Checkpointed(nn.Sequential):
