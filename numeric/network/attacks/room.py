@@ -31,7 +31,7 @@ class Room:
     def __init__(
         self, frame: Frame, centre: Tensor, box: tuple[Tensor, Tensor] | None, dtype: torch.dtype
     ) -> None:
-        self.frame, self.centre, self._box, self._dtype = frame, centre, box, dtype
+        self.frame, self.centre, self.box, self._dtype = frame, centre, box, dtype
         self._stiffness: Tensor | None = None
 
     @classmethod
@@ -66,25 +66,23 @@ class Room:
         return cls(frame, centre, (low, high), dtype)
 
     def recentred(self, point: Tensor) -> "Room":
-        return Room(self.frame.carried_to(point), point, self._box, self._dtype)
+        return Room(self.frame.carried_to(point), point, self.box, self._dtype)
 
     def point(self, step: Tensor) -> Tensor:
         """Rounded toward the centre, so that rounding does not overspend the budget."""
         exact = self.frame.moved(self.centre, step)
-        exact = exact if self._box is None else exact.clamp(*self._box)
+        exact = exact if self.box is None else exact.clamp(*self.box)
         rounded = exact.to(self._dtype)
         beyond = (rounded - self.centre).abs() > (exact - self.centre).abs()
         return rounded.where(~beyond, rounded.nextafter(self.centre.to(self._dtype))).double()
 
     def _clipped(self, step: Tensor) -> Tensor:
-        return (
-            step if self._box is None else step.clamp(self._box[0] - self.centre, self._box[1] - self.centre)
-        )
+        return step if self.box is None else step.clamp(self.box[0] - self.centre, self.box[1] - self.centre)
 
     def stretched(self, direction: Tensor, budget: Tensor) -> Tensor:
         """clip(t × direction) of length `budget`: what clipping takes off is spent elsewhere."""
         reach = _ratio(budget, self.frame.norm(direction))
-        if self._box is None:
+        if self.box is None:
             return reach * direction
         for _ in range(_NEWTON_STEPS):
             step = self._clipped(reach * direction)
@@ -103,7 +101,7 @@ class Room:
         """The step within the budget that maximises ⟨covector, step⟩."""
         direction = self.frame.raised(covector)
         step = self.stretched(direction, budget)
-        if self._box is None or not self.frame.coupled:
+        if self.box is None or not self.frame.coupled:
             return step
         free = direction * _ratio(budget, self.frame.norm(direction))
         if torch.equal(self._clipped(free), free):
@@ -138,7 +136,7 @@ class Room:
         """The shortest step with ⟨covector, step⟩ = gain, or the nearest to it that the bounds allow."""
         direction = self.frame.raised(covector)
         reach = _ratio(gain.clamp(min=0), dot(covector, direction))
-        if self._box is None:
+        if self.box is None:
             return reach * direction
         for _ in range(_NEWTON_STEPS):
             step = self._clipped(reach * direction)
