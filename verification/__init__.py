@@ -16,8 +16,8 @@ from .claims import (
     check_moment,
     check_pullback,
 )
-from .cross_check import cross_check
-from .generated import check_generated
+from .crosschecks.generated import check_generated
+from .crosschecks.registry import cross_check, cross_check_catalogue
 from .verdict import Counterexample, Verdict
 
 __all__ = [
@@ -39,4 +39,5 @@ __all__ = [
     "check_moment",
     "check_pullback",
     "cross_check",
+    "cross_check_catalogue",
 ]

@@ -11,6 +11,10 @@ Status = Literal["proved", "confirmed", "refuted", "undecided"]
 _LONGEST_REPR = 240
 
 
+def counted(points: int) -> str:
+    return f"{points} point{'s' * (points != 1)}"
+
+
 @dataclass(frozen=True)
 class Counterexample:
     """A point at which an entry has two values, which anyone can check. NaN is no real value."""
@@ -21,6 +25,8 @@ class Counterexample:
     actual: float
     #: claimed - actual, before they were rounded to floats.
     difference: float | None = None
+    #: The claimed and actual values as text, where one is too large or too small for a float.
+    digits: tuple[str, str] | None = None
 
     def __str__(self) -> str:
         place = ", ".join(f"{name} = {value!r}" for name, value in self.point.items())
@@ -29,6 +35,8 @@ class Counterexample:
             "undefined" if math.isnan(value) else f"{value:.{17 if close else 12}g}"
             for value in (self.actual, self.claimed)
         )
+        if self.digits:
+            (claimed, actual), close = self.digits, False
         subject = f"entry ({', '.join(self.entry)})" if self.entry else "the value"
         gap = f" (off by {self.difference:.3g})" if close and self.difference else ""
         return f"{f'at {place}, ' * bool(place)}{subject} is {actual}, not {claimed}{gap}"

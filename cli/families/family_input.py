@@ -1,16 +1,14 @@
 """A family from the command line's options, or from a TOML file."""
 
-import difflib
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from ...geometry import Family, InputError, families
 from ...geometry.reading.formulas import read_formula
+from .tables import read_toml, require_keys
 
 FORMAT = 1
 _KEYS = {
-    "format": int,
     "density": str,
     "log_density": str,
     "support": str | dict,
@@ -56,7 +54,7 @@ def read_family(
     if density is None and (support or parameters or constants or normalize):
         raise InputError("--support, --parameter, --constant and --normalize go with --density; remove them.")
     if file is not None:
-        return _from_file(file)
+        return family_from(read_toml(file, FORMAT)[0], str(file))
     if name is not None:
         return families.named(name)
     return Family(
@@ -68,32 +66,15 @@ def read_family(
     )
 
 
-def _from_file(path: Path) -> Family:
-    try:
-        table: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}; use plain spaces and straight quotes there."
-        ) from None
-    for key, value in table.items():
-        if key not in _KEYS:
-            (nearest,) = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0)
-            raise InputError(f"{path} has the unknown key '{key}'; did you mean '{nearest}'?")
-        if not isinstance(value, _KEYS[key]):
-            wanted = {int: "a number", bool: "true or false", dict: "a table"}.get(
-                _KEYS[key], "text in quotes"
-            )
-            raise InputError(f"In {path}, '{key}' is {value!r}; make it {wanted}.")
-    if table.pop("format", FORMAT) != FORMAT:
-        raise InputError(f"{path} is in a format other than {FORMAT}; upgrade fisherlab to read it.")
+def family_from(table: dict[str, Any], place: str) -> Family:
+    """The family that a TOML table defines. `place` names the table in an error."""
+    require_keys(table, _KEYS, place)
     for section in ("parameters", "constants", "support"):
-        if isinstance(table.get(section), dict) and (stray := table[section].keys() & _KEYS.keys()):
+        if isinstance(table.get(section), dict) and (stray := table[section].keys() & {*_KEYS, "format"}):
             raise InputError(
-                f"In {path}, '{min(stray)}' stands under [{section}]; move it above that heading."
+                f"In {place}, '{min(stray)}' stands under [{section}]; move it above that heading."
             )
     try:
         return Family(**table)
     except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
+        raise InputError(f"In {place}: {error}") from None

@@ -20,7 +20,7 @@ def generate(family: Family, target: str, constants: dict[str, float], out: Path
     ):
         raise InputError(f"{out} exists and is not a generated module; choose another --out.")
     code = generate_code(family.fisher(), target, constants)
-    verdict = cross_check(family)
+    verdict = cross_check(family, only="metric")
     if verdict.status != "refuted":
         verdict = check_generated(code, family.fisher(), constants)
     if verdict and out is not None:

@@ -149,7 +149,7 @@ class Family(StatisticalModel):
         """The 1-form dl = Σ ∂ᵢ log p dθⁱ."""
         return Form(dict(zip(self.coordinates, self._law.scores, strict=True)), self)
 
-    def expectation(self, formula: Formula, constants: Declarations | None = None) -> sp.Expr:
+    def expectation(self, formula: Formula, constants: Declarations | Domain | None = None) -> sp.Expr:
         """E[formula], in closed form if one is found. It is ±oo or NaN where it diverges.
 
         The formula may use further `constants`, such as the t of E[exp(t x)].

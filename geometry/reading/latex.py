@@ -10,7 +10,10 @@ from .names import FUNCTIONS, GREEK, spelling
 
 _CLOSERS = {"(": ")", "[": "]", r"\{": r"\}", "|": "|", r"\lvert": r"\rvert"}
 _SIGNS = ("+", "-", "*", "/", ",", "<", ">", "<=", ">=", "==", "...")
-_OPERATORS = "exp log ln sin cos tan cot sec csc sinh cosh tanh coth arcsin arccos arctan max min det sech csch erf erfc"
+_OPERATORS = (
+    "exp log ln sin cos tan cot sec csc sinh cosh tanh coth sech csch arcsin arccos arctan "
+    "max min det erf erfc"
+)
 _ALIASES = {"sgn": "sign", "Psi": "psi", "tr": "trace", "Tr": "trace", "arcosh": "acosh", "arsinh": "asinh"}
 _ALIASES |= {"artanh": "atanh", "argch": "acosh"}
 _CALLS = (*FUNCTIONS, "E", "Var", "Cov", "diag", "det", "trace")
@@ -72,6 +75,14 @@ class _Reader:
 
     def _until(self, closer: str | None) -> str:
         text, previous = "", "+"
+        if (
+            isinstance(only := self._next, Block)
+            and not only.name
+            and closer
+            and self._items[1:2] == [closer]
+        ):
+            del self._items[:2]
+            return self._read(only.items)
         while self._next != closer:
             item = self._next
             if item in _SIGNS:
@@ -103,7 +114,7 @@ class _Reader:
         while (mark := self._next) in ("_", "^", "'"):
             self._items.pop(0)
             bare = not isinstance(self._next, Block)
-            script = ["'"] if mark == "'" else self._argument()
+            script: list[Item] = ["'"] if mark == "'" else self._argument()
             if script and all(item == "'" for item in script):
                 scripts["'"] = [*scripts.get("'", ()), *script]
                 continue

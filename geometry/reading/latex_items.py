@@ -59,8 +59,8 @@ def is_latex(text: str) -> bool:
             .replace("x0b", "v")
         )
         raise InputError(
-            f"The formula holds the control character {macro}, where a LaTeX backslash was read as an escape; "
-            "write it in 'single quotes' in TOML, or as r'...' in Python."
+            f"The formula holds the control character {macro}, where a LaTeX backslash was read as an "
+            "escape; write it in 'single quotes' in TOML, or as r'...' in Python."
         )
     return "\\" in text or "$" in text or "_{" in text
 

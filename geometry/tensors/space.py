@@ -1,5 +1,6 @@
 """What families, metrics and connections share: coordinates, constants, and formulas in them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -101,12 +102,17 @@ class Space:
         """Refuse a map from `source` that leaves the ranges at some sampled point."""
         for symbol, image in images.items():
             span = self.domain.ranges[symbol]
-            gaps = [(image - span.low.xreplace(images)), (span.high.xreplace(images) - image)]
+            sides = ((span.low, 1), (span.high, -1))
+            gaps = [
+                sp.oo if end.is_infinite else side * (image - end.xreplace(images)) for end, side in sides
+            ]
             for point in source.samples(0 if span.periodic else 8):
                 value, *room = evaluate([image, *gaps], point)
                 # A gap that underflows to zero is no fault, unless it is exactly zero.
                 ends = zip(room, gaps, span.closed, strict=True)
-                if not all(space >= 0 and (closed or gap != 0) for space, gap, closed in ends):
+                if math.isnan(value) or not all(
+                    space >= 0 and (closed or gap != 0) for space, gap, closed in ends
+                ):
                     place = describe(point, image.free_symbols)
                     raise InputError(
                         f"{symbol} = {value:.6g}{f' at {place}' * bool(place)} is outside its range {span}; "

@@ -147,3 +147,11 @@ def test_expectation_identities_for_forms(name, components, field):
 def test_refusals(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_a_root_may_be_mapped_into_an_unbounded_coordinate():
+    line = Metric("[[1]]", {"u": "R"})
+    (p,) = (pulled := line.pullback({"u": "2sqrt(1 - p)"}, {"p": "(0, 1)"})).coordinates
+    assert sp.cancel(pulled.matrix[0] * (1 - p)) == 1
+    with pytest.raises(InputError, match="outside its range"):
+        line.pullback({"u": "sqrt(1 - p)"}, {"p": "(0, oo)"})

@@ -1,24 +1,94 @@
-import inspect
+import sys
 
 import pytest
-from fisherlab.geometry import Family, Metric, families
-from fisherlab.verification import cross_check
+import torch
+from fisherlab.geometry import Family, InputError, Metric, VonMisesFisher, families
+from fisherlab.numeric import Pullback, vmf
+from fisherlab.numeric.compiled.connection import CompiledConnection
+from fisherlab.numeric.compiled.metric import CompiledMetric
+from fisherlab.verification import cross_check, cross_check_catalogue
+from fisherlab.verification.crosschecks.registry import catalogue_subjects
 from helpers import COUNTS, POSITIVE, REAL, UNIT, family
+from torch import nn
 
-SIZED = ["binomial", "categorical(10)", "multinomial(3)", "dirichlet(3)", "diagonal_normal(3)"]
-SIZED += ["multivariate_normal(2)", "von_mises_fisher(3)"]
-PLAIN = [name for name, build in families.CATALOGUE.items() if not inspect.signature(build).parameters]
-
-
-def test_the_list_covers_the_catalogue():
-    assert {name.partition("(")[0] for name in PLAIN + SIZED} == set(families.CATALOGUE)
+SUBJECTS = catalogue_subjects()
 
 
-@pytest.mark.parametrize("name", PLAIN + SIZED)
-def test_catalogue(name):
-    verdict = cross_check(family(name))
+def test_the_registry_covers_the_catalogue():
+    assert {name.partition("(")[0] for name in SUBJECTS} == set(families.CATALOGUE)
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_catalogue_metrics(name):
+    verdict = cross_check(SUBJECTS[name](), only=["metric", "moments"])
     assert verdict
     assert verdict.error < 1e-10
+
+
+@pytest.mark.slow
+def test_whole_catalogue():
+    for name, verdict in cross_check_catalogue():
+        assert verdict, name
+        assert all(part or "over 6 coordinates" in part.reason for part in verdict.parts.values()), name
+
+
+def test_every_route_is_taken():
+    parts = cross_check(family("beta")).parts
+    assert list(parts) == ["metric", "levi_civita", "exponential_connection", "curvature", "geodesics"]
+    assert all(parts.values())
+    for route in ("SymPy", "NumPy", "torch", "autograd", "geomstats"):
+        assert route in parts["metric"].reason
+        assert route in parts["levi_civita"].reason
+    assert "geomstats" in cross_check(family("normal"), only="geodesics").reason
+
+
+def test_geomstats_is_optional(monkeypatch):
+    monkeypatch.setitem(sys.modules, "geomstats.information_geometry.beta", None)
+    assert "geomstats" not in cross_check(family("beta"), only="metric").reason
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "part"),
+    [
+        (CompiledMetric, "christoffels", "levi_civita"),
+        (CompiledConnection, "christoffels", "exponential_connection"),
+        (CompiledMetric, "scalar_curvature", "curvature"),
+        (CompiledMetric, "parallel_transport", "geodesics"),
+        (CompiledMetric, "dist", "geodesics"),
+    ],
+)
+def test_a_planted_fault_is_found(monkeypatch, owner, method, part):
+    sound = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *arguments, **options: sound(*arguments, **options) * 1.0001)
+    assert cross_check(family("normal"), only=part).status == "refuted"
+
+
+def test_a_planted_fault_in_the_moments_is_found(monkeypatch):
+    monkeypatch.setattr(vmf, "mean_resultant", lambda n, kappa: kappa / (n + kappa))
+    assert cross_check(VonMisesFisher(3)).counterexample.entry == ("mean",)
+
+
+def network(outputs, *last):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, outputs), *last).double()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Pullback(network(4).float()),
+        lambda: Pullback(network(4, nn.Softmax(1)), "probabilities", layer="1"),
+        lambda: Pullback(network(3), "bernoulli_logits", input_metric=[1.0, 2, 3, 4, 5]),
+        lambda: Pullback(network(2, nn.Softplus()), family("gamma")),
+        lambda: Pullback(network(3), VonMisesFisher(3)),
+    ],
+)
+def test_networks(build, monkeypatch):
+    x = torch.randn(6, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert cross_check(build(), x=x)
+    sound = Pullback.metric_matrix
+    monkeypatch.setattr(Pullback, "metric_matrix", lambda self, x: 1.01 * sound(self, x))
+    assert cross_check(build(), x=x).status == "refuted"
 
 
 @pytest.mark.parametrize(
@@ -46,7 +116,7 @@ def test_catalogue(name):
     ],
 )
 def test_densities_outside_the_catalogue(density, support, parameters):
-    assert cross_check(Family(density, support, parameters, normalize=True))
+    assert cross_check(Family(density, support, parameters, normalize=True), only="metric")
 
 
 def test_a_wrong_metric_is_refuted_with_a_point():
@@ -58,6 +128,15 @@ def test_a_wrong_metric_is_refuted_with_a_point():
     assert verdict.counterexample.actual == pytest.approx(2 / verdict.counterexample.point["sigma"] ** 2)
 
 
-def test_what_cannot_be_checked_is_undecided():
-    verdict = cross_check(family("dirichlet(5)"))
-    assert (bool(verdict), verdict.status) == (False, "undecided")
+def test_a_singular_metric_has_no_connection_to_check():
+    verdict = cross_check(Family("exp(-(x-a-b)^2/2)/sqrt(2pi)", REAL, {"a": REAL, "b": REAL}))
+    assert verdict
+    assert "singular" in verdict.parts["curvature"].reason
+    assert "undecided: levi_civita" in verdict.reason
+
+
+def test_other_subjects_and_parts_are_refused():
+    with pytest.raises(InputError, match="cannot be cross-checked"):
+        cross_check("normal")
+    with pytest.raises(InputError, match="choose from metric"):
+        cross_check(family("normal"), only="torsion")

@@ -48,8 +48,10 @@ def check_christoffels(
         require(model, Manifold)
 
         def derivation() -> Any:
-            arrays = map(as_formulas, (affine.derived().christoffels(), metric_of(affine.model).matrix))
-            return _tidied(np.tensordot(*arrays, (0, 0)), affine.domain)
+            symbols, matrix = map(
+                as_formulas, (affine.derived().christoffels(), metric_of(affine.model).matrix)
+            )
+            return _tidied(np.tensordot(symbols, matrix, (0, 0)), affine.domain)
 
         truth, variance = Side(affine.lowered(), derivation), (1, 1, 1)
         rivals["it is Γᵏᵢⱼ, with its index raised"] = lambda: combined(
@@ -164,6 +166,7 @@ def _affine(model: Manifold, connection: Any, first: Affine | None = None) -> Af
         return Affine(model, connection, first and first.constants)
     if connection.coordinates != model.coordinates:
         raise InputError(
-            f"The connection is in {connection.coordinates}; declare it in {model.coordinates}, with the same ranges."
+            f"The connection is in {connection.coordinates}; declare it in {model.coordinates}, "
+            "with the same ranges."
         )
     return Affine(connection)

@@ -136,7 +136,7 @@ def _adopted(form: Form) -> _Form:
 
 
 def check_forms(
-    model: Space, lhs: Any, rhs: Any, connection: Connection | Formula = 0, **options: Unpack[Options]
+    model: Any, lhs: Any, rhs: Any, connection: Connection | Formula = 0, **options: Unpack[Options]
 ) -> Verdict:
     """Are two forms equal? Each is a Form, or text with d, wedge, interior, lie, covariant and E.
 

@@ -45,7 +45,8 @@ def check_geodesic(
     `parameters` declares the curve's other symbols, and the range of `time` if that is not all of R.
 
     >>> from fisherlab.geometry import families
-    >>> check_geodesic(families.normal(), {"mu": "√2 * c tanh(t)", "sigma": "c/cosh(t)"}, {"c": "(0, oo)"}).status
+    >>> half_ellipse = {"mu": "sqrt(2) c tanh(t)", "sigma": "c/cosh(t)"}
+    >>> check_geodesic(families.normal(), half_ellipse, {"c": "(0, oo)"}).status
     'proved'
     """
     require_known(options)
@@ -130,6 +131,6 @@ def _judge_traced(
 
     findings = scan(code.samples(Effort((), 0, 12, (0.5,), 8, 0)), test, 1)
     for sample, outcome in differences(findings):
-        found = counterexample(sample.point, (labels[outcome.index[0]],), outcome)
+        found = counterexample(sample.point, (labels[outcome.entry[0]],), outcome)
         return Verdict("refuted", str(found), found, outcome.error)
     return agreement(findings, "the geodesic equation")

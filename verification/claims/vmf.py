@@ -4,7 +4,7 @@ With t = ⟨μ, x⟩, x = tμ + √(1 - t²) ξ, where ξ is uniform on the unit
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, Unpack
 
@@ -30,6 +30,11 @@ def _mass(vmf: VonMisesFisher, formula: sp.Expr, kappa: sp.Expr) -> sp.Expr:
 
 def _mean(vmf: VonMisesFisher, formula: sp.Expr) -> sp.Expr:
     return _mass(vmf, formula, vmf.kappa) / _mass(vmf, sp.S.One, vmf.kappa)
+
+
+def mean_over_angle(vmf: VonMisesFisher, function: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """E[function(θ)], where θ is the angle between x and μ."""
+    return _mean(vmf, function(_ANGLE))
 
 
 def fisher_question(vmf: VonMisesFisher) -> Question:
@@ -71,7 +76,7 @@ def check_moment(
 ) -> Verdict:
     """Is the claim E[xᵢ xⱼ ...], with indices from 1? It may use mu1, mu2, ... unless μ is the first axis.
 
-    >>> claim = "besseli(n/2, kappa)/besseli(n/2 - 1, kappa) mu1"
+    >>> claim = "mu1 besseli(n/2, kappa)/besseli(n/2 - 1, kappa)"
     >>> check_moment(VonMisesFisher("n"), [1], claim).status
     'proved'
     """

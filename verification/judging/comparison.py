@@ -55,14 +55,14 @@ def effort_for(method: Method) -> Effort:
 
 
 class Outcome(NamedTuple):
-    """`error` is a bound if the quantities agree, and the relative gap at `index` if they differ.
+    """`error` is a bound if the quantities agree, and the relative gap at `entry` if they differ.
 
-    Where neither has a value, they are "undefined".
+    Where neither has a value, they are "undefined". A value may be "beyond" the range of a dtype.
     """
 
-    status: Literal["agree", "differ", "undefined", "unresolved"]
+    status: Literal["agree", "differ", "undefined", "beyond", "unresolved"]
     error: float = 0.0
-    index: Index = ()
+    entry: Index = ()
     claimed: arb = NO_VALUE
     actual: arb = NO_VALUE
 

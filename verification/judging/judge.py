@@ -13,7 +13,7 @@ from ...geometry.algebra.calculus import REMAINDERS
 from ...geometry.algebra.domain import Domain, Point, describe
 from ..oracle.formulas import Formulas
 from ..oracle.quantity import Method, Quantity
-from ..verdict import Counterexample, Verdict
+from ..verdict import Counterexample, Verdict, counted
 from .code import Code
 from .comparison import Outcome, compare, effort_for
 from .notation import Scope
@@ -22,7 +22,7 @@ from .question import Options, Question, Side, borne_out, narrowed, require_know
 from .sampling import Sample
 from .slips import likely_slip
 
-_MOST_DOUBTS = 8
+_MOST_DOUBTS = 5
 _PLAIN_GAP = 1e-3
 
 Finding = tuple[Sample, Outcome]
@@ -79,10 +79,17 @@ def scan(samples: Iterable[Sample], test: Callable[[Point], Outcome], patience: 
     return findings
 
 
+def _overflows(outcome: Outcome) -> bool:
+    sizes = (abs(value) for value in (outcome.claimed, outcome.actual) if value.is_finite())
+    return any(size > 1e300 or 0 < size < 1e-300 for size in sizes)
+
+
 def differences(findings: Sequence[Finding]) -> list[Finding]:
     """Those that differ: the plain ones in order, so that the simplest point leads, and then the rest."""
     differing = (finding for finding in findings if finding[1].status == "differ")
-    return sorted(differing, key=lambda f: (f[0].region != "ordinary values", f[1].error < _PLAIN_GAP))
+    return sorted(
+        differing, key=lambda f: (f[0].region != "ordinary values", _overflows(f[1]), f[1].error < _PLAIN_GAP)
+    )
 
 
 def counterexample(point: Point, entry: tuple[str, ...], outcome: Outcome) -> Counterexample:
@@ -91,11 +98,13 @@ def counterexample(point: Point, entry: tuple[str, ...], outcome: Outcome) -> Co
     }
     claimed, actual = outcome.claimed, outcome.actual
     floats = (0.0 if value.is_finite() and value.contains(0) else float(value) for value in (claimed, actual))
-    return Counterexample(values, entry, *floats, float(claimed - actual))
+    digits = (claimed.str(17, radius=False), actual.str(17, radius=False)) if _overflows(outcome) else None
+    return Counterexample(values, entry, next(floats), next(floats), float(claimed - actual), digits)
 
 
 def agreement(findings: Sequence[Finding], what: str) -> Verdict:
     """Confirmed if every region of the domain gave an answer, and most points did."""
+    findings = [finding for finding in findings if finding[1].status != "beyond"] or findings
     errors = [outcome.error for _, outcome in findings if outcome.status == "agree"]
     answered = {sample.region for sample, outcome in findings if outcome.status == "agree"}
     silent = [sample for sample, _ in findings if sample.region not in answered]
@@ -105,9 +114,10 @@ def agreement(findings: Sequence[Finding], what: str) -> Verdict:
         if len(findings) > 1:
             reason += f" for {sample.region}, such as {describe(sample.point)}"
         if errors:
-            reason += f"; they agree at {len(errors)} of {len(findings)} points. Narrow the ranges with where"
+            reason += f"; they agree at {len(errors)} of {len(findings)} points"
+            reason += ". Narrow the ranges with where"
         return Verdict("undecided", reason)
-    count = f"{len(errors)}{f' of {len(findings)}' * (len(errors) < len(findings))} point{'s' * (len(findings) > 1)}"
+    count = f"{len(errors)} of " * (len(errors) < len(findings)) + counted(len(findings))
     accuracy = f"to {max(*errors, 1e-30):.0e}"
     return Verdict("confirmed", f"agrees with {what} {accuracy} at {count}", error=max(errors))
 
@@ -171,11 +181,11 @@ class _Trial:
             if q is not side.definition
         ]
         for sample, outcome in differences(findings)[:_MOST_DOUBTS]:
-            statuses = {compare(*pair, sample.point, only=outcome.index).status for pair in pairs}
+            statuses = {compare(*pair, sample.point, only=outcome.entry).status for pair in pairs}
             if "differ" in statuses:
                 return None
             if "unresolved" not in statuses:
-                return self._refuted(sample, outcome, derived=True)
+                return self._refuted(sample, outcome, derived=quick[0] is not self._truth.definition)
         if differing := differences(findings):
             found = self._counterexample(*differing[0])
             return Verdict(
@@ -190,13 +200,14 @@ class _Trial:
             )
         verdict = self._upheld(findings, quick[0].method | quick[-1].method, True)
         count = sum(outcome.status == "agree" for outcome in max(audits, key=len))
-        check = f", and {_named(self._method)} bears that out at {count} point{'s' * (count > 1)}"
+        check = f", and {_named(self._method)} bears that out at {counted(count)}"
         first, stop, rest = verdict.reason.partition(". ")
         return replace(verdict, reason=first + check + stop + rest) if verdict else verdict
 
     def _upheld(self, findings: Sequence[Finding], method: Method, derived: bool) -> Verdict:
         literal = self._truth.literal
-        what = "the derived formula" if derived and not literal and not method else _named(method, literal)
+        closed = derived and not literal and self._truth.closed_form(self._question.domain) is not None
+        what = "the derived formula" if closed else _named(method, literal)
         if isinstance(self._claim, Code):
             return self._claim.qualified(agreement(findings, what))
         left, right = (side.formulas for side in self._sides)
@@ -214,7 +225,7 @@ class _Trial:
         return verdict
 
     def _counterexample(self, sample: Sample, outcome: Outcome) -> Counterexample:
-        index = self._index or outcome.index
+        index = self._index or outcome.entry
         entry = tuple(labels[i] for labels, i in zip(self._question.axes, index, strict=True))
         return counterexample(sample.point, entry, outcome)
 
@@ -222,7 +233,7 @@ class _Trial:
         found, formulas = self._counterexample(sample, outcome), self._truth.formulas
         formula = None
         if derived and formulas is not None and not self._truth.literal:
-            formula = str(restricted(formulas[outcome.index], self._domain))
+            formula = str(restricted(formulas[outcome.entry], self._domain))
         if isinstance(self._claim, Code):
             claimed = self._claim.quantity
         else:

@@ -49,7 +49,7 @@ def _variable(array: Formulas) -> sp.Symbol:
 
 
 def _diff(array: Formulas, *symbols: Formulas) -> Formulas:
-    return each(lambda entry: reduce(Slope, map(_variable, symbols), entry), array)
+    return each(lambda entry: Slope.of(entry, map(_variable, symbols)), array)
 
 
 def _remainder(kind: Any) -> Callable[..., sp.Expr]:
@@ -109,7 +109,7 @@ class Scope(Mapping[str, sp.Expr]):
         operations: Operations = OPERATIONS,
     ) -> None:
         self.domain, self.family, self.operations = domain, family, operations
-        self._names = names_in(domain + family.support if family else domain)
+        self._names: dict[str, Any] = names_in(domain + family.support if family else domain)
         self._pending: dict[str, Any] = {
             spelling(str(name)): text for name, text in (definitions or {}).items()
         }
@@ -136,10 +136,10 @@ class Scope(Mapping[str, sp.Expr]):
             if text is None:
                 raise InputError(f"The definition of {name} uses {name} itself; write it out.")
             try:
-                self._names[name] = self.hold(self.parsed(text))
+                self._names[name] = self.parsed(text)
             except InputError as error:
                 raise InputError(f"In the definition of {name}: {error}") from None
-        return self._names[name]
+        return self.hold(self._names[name])
 
     def hold(self, value: Any) -> sp.Expr:
         """An expression that stands for the value. An array's stand-in keeps its place in a product."""
@@ -217,7 +217,7 @@ def _unevaluated(formula: sp.Expr) -> sp.Expr:
             raise InputError(f"{part} has no ends; give both.")
     return formula.replace(
         lambda part: isinstance(part, sp.Derivative),
-        lambda part: reduce(Slope, part.variables, part.expr),
+        lambda part: Slope.of(part.expr, part.variables),
     )
 
 
@@ -249,6 +249,9 @@ class _ClaimParser(Parser):
     def __init__(self, text: str, scope: Scope) -> None:
         self._scope, self.keywords = scope, scope.operations
         super().__init__(text, scope)
+
+    def expression(self) -> sp.Expr:
+        return self._scope.hold(self._scope.released(super().expression()))
 
     def _bracketed(self) -> list[Any]:
         closer = _CLOSERS[self.expect(*_CLOSERS)]

@@ -148,7 +148,7 @@ class Question:
             places = {str(i): i for i in range(len(labels))} | {spelling(n): i for i, n in enumerate(labels)}
             if (name := spelling(str(key).strip())) not in places:
                 raise InputError(
-                    f"'{key}' is not an index here; use {', '.join(labels)}, or a number from 0."
+                    f"'{name}' is not an index here; use {', '.join(labels)}, or a number from 0."
                 )
             index.append(places[name])
         return tuple(index)

@@ -119,8 +119,8 @@ def likely_slip(
     """`truth` is the whole array, of which the claim is the entry at `index`, or all."""
     if math.isnan(found.claimed):
         return None
-    if not math.isfinite(found.actual):
-        return "the quantity is not finite everywhere; narrow the ranges with where"
+    if not math.isfinite(found.actual) and not found.digits:
+        return "the quantity is not finite everywhere; narrow the ranges with where" if found.point else None
     points = list({tuple(point.values()): point for point, _ in ordinary(domain, _POINTS)}.values())
     if Method.NESTED in truth.method | claimed.method:
         return None

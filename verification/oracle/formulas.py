@@ -1,7 +1,7 @@
 """Formulas as quantities. They may hold expectations, derivatives, integrals and sums, left as written."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -32,6 +32,12 @@ class Mean(sp.Function):
 
 class Slope(sp.Function):
     """∂f/∂symbol, not worked out."""
+
+    @classmethod
+    def of(cls, formula: sp.Expr, symbols: Iterable[sp.Symbol]) -> sp.Expr:
+        for symbol in symbols:
+            formula = cls(formula, symbol)
+        return formula
 
     def _sympystr(self, printer: Any) -> str:
         return f"diff({', '.join(map(printer._print, self.args))})"

@@ -2,13 +2,14 @@
 
 Every ratio p(θ′, x)/p(θ, x) has mean 1. If f(x) is a combination Σ cᵢ of such ratios, then E[f] = Σ cᵢ.
 With the θ′ on a tiny lattice about θ, that holds for each polynomial in an exponential family's
-statistics. The cᵢ are fitted at some x, and the fit is tested at others.
+statistics. With steps of 1, it holds for a Dirichlet law's moments.
+The cᵢ are fitted at some x, and the fit is tested at others.
 """
 
 import math
 import random
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import sympy as sp
 from flint import arb, arb_mat, ctx
@@ -35,22 +36,27 @@ class Identities:
             Tape([span.low, span.high], [*symbols, *law.sample.symbols[:i]], ball_backend)
             for i, (_, span) in enumerate(law.sample.entries)
         ]
-        self._degrees = [
-            degree
-            for degree in range(1, _HIGHEST_DEGREE + 1)
+        spans = [*law.sample.ranges.values(), *law.domain.ranges.values()]
+        free = [not span.free_symbols & set(law.coordinates) for span in spans]
+        unbounded = all(free) and all(law.domain.ranges[c].high is sp.oo for c in law.coordinates)
+        #: Each lattice to try: its degree, and whether its step is 1 rather than tiny.
+        self._lattices = [
+            (degree, whole)
+            for degree, whole in product(range(1, _HIGHEST_DEGREE + 1), (False, True)[: 1 + unbounded])
             if math.comb(len(self._moving) + degree, degree) <= _MOST_RATIOS
-            and not any(span.free_symbols & set(law.coordinates) for span in law.sample.ranges.values())
+            and all(free[: len(law.sample.entries)])
         ]
 
     def at(self, values: Sequence[arb]) -> list[arb] | None:
         """None where the formulas are no such combination."""
         sought = ctx.prec // 2 + 8
-        for degree in self._degrees:
+        for i, (degree, whole) in enumerate(self._lattices):
             # The ratios part only at order `degree` in the step, or later where the statistics are tied.
             with precision((2 * degree + 4) * (sought + 64)):
-                if (means := self._fitted([value.mid() for value in values], degree, sought)) is not None:
-                    self._degrees = [later for later in self._degrees if later >= degree]
-                    return means
+                means = self._fitted([value.mid() for value in values], degree, whole, sought)
+            if means is not None:
+                self._lattices.insert(0, self._lattices.pop(i))
+                return means
         return None
 
     def _sample(self, values: Sequence[arb], generator: random.Random) -> tuple[float, ...]:
@@ -73,7 +79,7 @@ class Identities:
             )
         return tuple(point)
 
-    def _fitted(self, values: list[arb], degree: int, sought: int) -> list[arb] | None:
+    def _fitted(self, values: list[arb], degree: int, whole: bool, sought: int) -> list[arb] | None:
         lattice = list(combinations_with_replacement([None, *self._moving], degree))
         count, generator = len(lattice), random.Random(0)
         distinct = dict.fromkeys(self._sample(values, generator) for _ in range(3 * count + 4 * _TESTS))
@@ -81,8 +87,9 @@ class Identities:
         if len(points) < count + _TESTS:
             return None
         step = arb((1, -sought - 64))
+        steps = [1 if whole else step * (abs(value) or 1) for value in values]
         densities = [
-            self._density.bind(*(v + shift.count(i) * step * (abs(v) or 1) for i, v in enumerate(values)))
+            self._density.bind(*(v + shift.count(i) * steps[i] for i, v in enumerate(values)))
             for shift in lattice
         ]
         heights = [[density(*x)[0] for density in densities] for x in points]

@@ -45,10 +45,17 @@ def means(law: Law, formulas: tuple[sp.Expr, ...], domain: Domain) -> Quantity:
     rounded = any(number.q > 10**6 for number in law.density.atoms(sp.Rational))
 
     def by_quadrature(values: Sequence[arb]) -> list[arb]:
-        mass, *estimates = map(integral_ball, rule.at(list(map(from_ball, values))))
+        total, *found = rule.at(reals := list(map(from_ball, values)))
+        mass = integral_ball(total)
         # Any other mass shows that a peak was missed.
         if not abs(mass - 1) < max(2.0 ** (12 - sought_bits()), 1e-8 * rounded):
             return [arb.nan()] * len(formulas)
+        for i, estimate in enumerate(found):
+            if len(variables) == 1 and mp.isfinite(estimate.value) and not estimate.is_sharp:
+                # This one's mass lies far from the density's, so it needs nodes of its own.
+                alone = Quadrature([sp.Mul(law.weight, formulas[i], evaluate=False)], variables, symbols)
+                found[i] = min(estimate, *alone.at(reals), key=lambda e: not e.is_sharp)
+        estimates = map(integral_ball, found)
         return [ball / mass if ball.is_finite() else ball for ball in estimates]
 
     method, routes = Method.QUADRATURE, [by_quadrature]

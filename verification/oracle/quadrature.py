@@ -55,7 +55,7 @@ def _inner(node: sp.Basic) -> Operation:
     @lru_cache(maxsize=16)
     def at(_: int, *values: Real) -> Real:
         (estimate,) = rule.at(values)
-        return estimate.value if estimate.error <= mp.ldexp(estimate.size, 8 - sought_bits()) else NAN
+        return estimate.value if estimate.is_sharp else NAN
 
     return lambda *values: at(ctx.prec, *values)
 
@@ -72,8 +72,9 @@ class Quadrature:
 
     >>> from fisherlab.geometry.algebra.balls import precision
     >>> x = sp.Symbol("x")
+    >>> rule = Quadrature([sp.sqrt(1 - x) * sp.log(1 - x)], [(x, Range(sp.S(0), sp.S(1)))], [])
     >>> with precision(128):
-    ...     (estimate,) = Quadrature([sp.sqrt(1 - x) * sp.log(1 - x)], [(x, Range(sp.S(0), sp.S(1)))], []).at([])
+    ...     (estimate,) = rule.at([])
     >>> mp.nstr(estimate.value, 20)
     '-0.44444444444444444444'
     """
@@ -98,7 +99,18 @@ class Quadrature:
         self._cuts = Tape([self._span.low, self._span.high, *cuts], symbols, _backend)
         self._curved = Tape([kink for kink in kinks if roots[kink] is None], symbols, _backend, [x])
         self._inner = Quadrature(formulas, inner, [*symbols, x], weighted=weighted) if inner else None
-        self._formulas = Tape(() if inner else formulas, symbols, _backend, [x])
+        # A sum such as 1 - x is worked out from the node's offset, and so keeps its digits at its own zero.
+        gaps = {root: sp.Dummy(real=True) for root in cuts if not self._span.discrete}
+        shifted = whole.xreplace(
+            {
+                part: part.diff(x) * gaps[roots[part]]
+                for part in sums
+                if roots[part] in gaps and not whole.has(*REMAINDERS)
+            }
+        )
+        self._gaps = len(gaps)
+        self._cancels = bool(inner) or _may_cancel(shifted, x)
+        self._formulas = Tape(() if inner else shifted, symbols, _backend, [x, *gaps.values()])
 
     def at(self, values: Sequence[Real]) -> list[Estimate]:
         try:
@@ -108,21 +120,24 @@ class Quadrature:
 
     def _estimates(self, values: Sequence[Real], budget: Iterator[int]) -> list[Estimate]:
         @cache
-        def bound(bits: int) -> tuple[list[Real], Callable[[Real], Row]]:
+        def bound(bits: int) -> tuple[list[Real], Callable[..., Row]]:
             with mp.workprec(bits):
                 return self._cuts(*values), self._formulas.bind(*values)
 
         def row(cut: Cut, offset: Real) -> Row:
             if next(budget, None) is None:
                 raise _TooMuchWorkError
-            if (bits := _bits_for(cut.place, offset)) > _MOST_BITS:
+            if (bits := _bits_for(cut.place, offset, cancels=self._cancels)) > _MOST_BITS:
                 return [NAN] * self._count
             places, formulas = bound(bits)
             with mp.workprec(bits):
-                x = (cut.place if cut.slot is None else places[cut.slot]) + offset
+                anchor = cut.place if cut.slot is None else places[cut.slot]
+                x = anchor + offset
                 if self._inner:
-                    return [_if_sharp(estimate) for estimate in self._inner._estimates([*values, x], budget)]
-                first, *others = formulas(x)
+                    return [
+                        e.value if e.is_sharp else NAN for e in self._inner._estimates([*values, x], budget)
+                    ]
+                first, *others = formulas(x, *(anchor - root + offset for root in places[2 : 2 + self._gaps]))
             return [first, *((first * f if first else ZERO for f in others) if self._weighted else others)]
 
         with mp.workprec(ctx.prec):
@@ -151,16 +166,22 @@ class Quadrature:
         return integrated(integrands, _ranges(low, high, cuts))
 
 
-def _if_sharp(estimate: Estimate) -> Real:
-    return estimate.value if estimate.error <= mp.ldexp(estimate.size, 4 - sought_bits()) else NAN
+def _may_cancel(formulas: sp.Tuple, x: sp.Symbol) -> bool:
+    """False if nothing that could be singular at a cut depends on the digits of x itself."""
+    bases = [power.base for power in formulas.atoms(sp.Pow) if not (power.exp.is_Integer and power.exp > 0)]
+    inside = sp.Tuple(*bases, *(call.args[0] for call in formulas.atoms(sp.log)))
+    parts = (*inside.atoms(sp.Add, sp.Function), *formulas.atoms(sp.Rel, *REMAINDERS))
+    tame = (sp.exp, sp.log, sp.Abs, sp.sign)
+    poles = (call for call in formulas.atoms(sp.Function) if not isinstance(call, tame))
+    return any(part.has(x) for part in (*parts, *poles) if not isinstance(part, sp.exp))
 
 
-def _bits_for(place: Real, offset: Real) -> int:
+def _bits_for(place: Real, offset: Real, *, cancels: bool) -> int:
     """Enough bits to tell place + offset from place, and for 1 - exp(-x) near 0 or x + 1 - x far out."""
     if not offset:
         return ctx.prec
     lost = (max(mp.mag(place), 0) if place else 0) - mp.mag(offset)
-    extra = lost if lost > 0 and place else min(abs(lost), 3 * ctx.prec)
+    extra = lost if lost > 0 and place and cancels else min(abs(lost), 3 * ctx.prec)
     return ctx.prec if extra < ctx.prec // 8 else ctx.prec << (1 + extra // ctx.prec).bit_length()
 
 

@@ -46,7 +46,9 @@ def summed(integrands: Integrands, low: Real, high: Real, landmarks: Sequence[Re
         count = int(high - low) + 1
         return exactly([term(low + k) for k in range(count)] or [[ZERO for _ in term(low)]])
     inside = {mp.floor(place) for place in landmarks if low < place < high}
-    cuts = sorted({low, high, *inside, *([ZERO] if mp.isinf(low) and mp.isinf(high) and not inside else [])})
+    cuts: list[Real] = sorted(
+        {low, high, *inside, *([ZERO] if mp.isinf(low) and mp.isinf(high) and not inside else [])}
+    )
     for left, right in list(pairwise(cuts)):
         stretch = Stretch(integrands, Cut(left), Cut(right))
         cut, offset, _ = stretch.node(mp.mpf(stretch.peak()[0]))

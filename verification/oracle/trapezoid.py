@@ -30,6 +30,10 @@ class Estimate(NamedTuple):
     error: Real
     size: Real
 
+    @property
+    def is_sharp(self) -> bool:
+        return self.error <= mp.ldexp(self.size, 4 - sought_bits())
+
 
 class Cut(NamedTuple):
     """A place on the line. One with a `slot` is a formula, which can be worked out to more bits."""

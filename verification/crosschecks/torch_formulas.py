@@ -8,12 +8,12 @@ import numpy as np
 import sympy as sp
 import torch
 
-from ..geometry.algebra.calculus import REMAINDERS, partials
-from ..geometry.algebra.tape import Operation, operands
-from ..numeric.evaluation import scaling
-from ..numeric.evaluation.autograd import differentiable
-from ..numeric.evaluation.operations import ARITHMETIC, ELEMENTARY, gap
-from ..numeric.evaluation.program import Program, stacked
+from ...geometry.algebra.calculus import REMAINDERS, partials
+from ...geometry.algebra.tape import Operation, operands
+from ...numeric.evaluation import scaling
+from ...numeric.evaluation.autograd import differentiable
+from ...numeric.evaluation.operations import ARITHMETIC, ELEMENTARY, gap
+from ...numeric.evaluation.program import Program, stacked
 
 
 def _piecewise(*parts: torch.Tensor) -> torch.Tensor:

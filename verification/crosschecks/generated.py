@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..geometry import Metric
-from ..geometry.algebra.domain import Domain, Range
-from ..numeric import compile_metric
-from ..numeric.compiled.likelihood import Likelihood, sample_layout
-from ..numeric.evaluation.points import Points
-from .verdict import Counterexample, Verdict
+from ...geometry import Metric
+from ...geometry.algebra.domain import Domain, Range
+from ...numeric import compile_metric
+from ...numeric.compiled.likelihood import Likelihood, sample_layout
+from ...numeric.evaluation.points import Points
+from ..verdict import Counterexample, Verdict
 
 _POINTS = 6
 _TOLERANCE = 1e-8

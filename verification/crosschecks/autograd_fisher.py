@@ -4,29 +4,31 @@ Nothing here is derived symbolically, so it can judge what is.
 """
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement, permutations
 
 import numpy as np
 import sympy as sp
 import torch
 
-from ..geometry.algebra.tape import Tape
-from ..geometry.integration.engine import Law
-from ..numeric.arrays import Array
-from ..numeric.evaluation.program import Span, stacked
-from ..numeric.evaluation.scaling import ANCHOR, OFFSET, Scaler
+from ...geometry.algebra.tape import Tape
+from ...geometry.integration.engine import Law
+from ...numeric.arrays import Array
+from ...numeric.evaluation.program import Span, stacked
+from ...numeric.evaluation.scaling import ANCHOR, OFFSET, Scaler
 from .torch_formulas import torch_operation
 
 
 class AutogradFisher:
     """Integrates p and p (∂ᵢl + ∂ⱼl)² over the last variable, then over each one before it.
 
-    Unlike p ∂ᵢl ∂ⱼl these are positive, so no inner integral cancels to mere noise.
+    Unlike p ∂ᵢl ∂ⱼl these are positive, so no inner integral cancels to mere noise. With `order` 3, it
+    integrates p ∂ᵢl ∂ⱼl ∂ₖl as it stands, which suits one variable.
     """
 
-    def __init__(self, law: Law) -> None:
+    def __init__(self, law: Law, order: int = 2) -> None:
         self._law = law
-        self.pairs = np.triu_indices(len(law.coordinates))
-        self._count = 1 + len(self.pairs[0])
+        self._indices = np.array(list(combinations_with_replacement(range(len(law.coordinates)), order))).T
+        self._count = 1 + len(self._indices[0])
         inputs = [*law.domain.symbols, *law.sample.symbols]
         log_density = Scaler(inputs[-1]).logarithm(law.weight)
         self._tape = Tape([log_density], [*inputs[:-1], ANCHOR, OFFSET], torch_operation)
@@ -41,16 +43,16 @@ class AutogradFisher:
         ]
 
     def __call__(self, inputs: Array) -> tuple[Array, Array]:
-        """The mass and the metric at each row of constants and coordinates; NaN where unresolved."""
+        """The mass and the tensor at each row of constants and coordinates; NaN where unresolved."""
         with np.errstate(all="ignore"):
             mass, *entries = self.total(list(inputs.T), 0)
-        size = len(self._law.coordinates)
-        matrix = np.empty((len(inputs), size, size))
-        matrix[:, self.pairs[0], self.pairs[1]] = matrix[:, self.pairs[1], self.pairs[0]] = np.transpose(
-            entries
-        )
-        squares = np.diagonal(matrix, axis1=1, axis2=2) / 4
-        return mass, (matrix - squares[:, :, None] - squares[:, None, :]) / 2
+        tensor = np.empty((len(inputs), *[len(self._law.coordinates)] * len(self._indices)))
+        for index in permutations(self._indices):
+            tensor[:, *index] = np.transpose(entries)
+        if tensor.ndim > 3:
+            return mass, tensor
+        squares = np.diagonal(tensor, axis1=1, axis2=2) / 4
+        return mass, (tensor - squares[:, :, None] - squares[:, None, :]) / 2
 
     def total(self, columns: Sequence[Array], depth: int) -> Array:
         """The integrals over the variables from the depth-th on."""
@@ -77,9 +79,9 @@ class AutogradFisher:
             log_density = self._tape(*tensors)[0] + 0 * sum(leaves)
             scores = torch.stack(torch.autograd.grad(log_density.sum(), leaves)).numpy()
         density = np.exp(log_density.detach().numpy())
-        products = np.concatenate(
-            [density[None], density * (scores[self.pairs[0]] + scores[self.pairs[1]]) ** 2]
-        )
+        factors = scores[self._indices]
+        moments = factors.sum(axis=0) ** 2 if len(factors) == 2 else factors.prod(axis=0)
+        products = np.concatenate([density[None], density * moments])
         return np.where(density == 0, 0, products)
 
 

@@ -1,0 +1,1 @@
+"""The command that checks a file of claims: verify."""
