@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..geometry import InputError
 from .bundles.arguments import count, finite
+from .compiled.metric import CompiledMetric
 from .network.outputs.heads import compiled
 
 # Beyond this, an unconstrained value would round to an end of its range.
@@ -93,10 +94,45 @@ class ManifoldNeurons(nn.Module):
         if x.shape[-1:] != q.shape[1:]:
             raise InputError(f"The points have shape {tuple(x.shape)}; give them as (..., {q.shape[1]}).")
         if self.metric is not None:
-            logarithms = self.metric.log(x[..., None, :].double(), q)
+            logarithms = _logarithm(self.metric, x[..., None, :].double(), q)
             return self.activation((logarithms * self._covectors(q)).sum(dim=-1).to(x.dtype))
         x = _directions(x)
         return self.activation(_stretch(x @ q.T) * (x @ self._covectors(q).T))
+
+
+def _logarithm(metric: CompiledMetric, x: Tensor, q: Tensor) -> Tensor:
+    wanted = torch.is_grad_enabled() and (x.requires_grad or q.requires_grad)
+    return _Logarithm.apply(metric, *torch.broadcast_tensors(x, q)) if wanted else metric.log(x, q)  # type: ignore
+
+
+class _Logarithm(torch.autograd.Function):
+    """log_q x. The solver has its first derivatives, and those up to the third come from exp_q v = x."""
+
+    @staticmethod
+    def forward(ctx: Any, metric: CompiledMetric, x: Tensor, q: Tensor) -> Tensor:
+        ctx.save_for_backward(x, q)
+        with torch.enable_grad():
+            ctx.metric, ctx.ends = metric, [end.detach().requires_grad_() for end in (x, q)]
+            ctx.solved = metric.log(ctx.ends[0], ctx.ends[1])
+        return ctx.solved.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor) -> tuple[Any, ...]:
+        if not torch.is_grad_enabled():
+            return None, *torch.autograd.grad(ctx.solved, ctx.ends, seeds, retain_graph=True)
+        x, q = (
+            end.view_as(end) if end.requires_grad else end.detach().requires_grad_()
+            for end in ctx.saved_tensors
+        )
+        v = ctx.solved.detach().requires_grad_()
+        reached = ctx.metric.exp(v, q.detach()).unbind(-1)
+        rows = [torch.autograd.grad(part.sum(), v, retain_graph=True)[0] for part in reached]
+        inverse, v = torch.stack(rows, dim=-2).inverse(), v.detach()
+        # Each of Newton's steps leaves the value as it is, and makes one more order of derivatives right.
+        for _ in range(3):
+            miss = ctx.metric.exp(v, q) - x
+            v = v - (inverse @ (miss - miss.detach())[..., None])[..., 0]
+        return None, *torch.autograd.grad(v, (x, q), seeds, create_graph=True)
 
 
 def _directions(vectors: Tensor) -> Tensor:

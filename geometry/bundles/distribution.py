@@ -5,10 +5,11 @@ from functools import cached_property
 from itertools import combinations
 
 import sympy as sp
+from sympy import ImmutableMatrix as Matrix
 
 from ..tensors.metric import Metric
 from ..tensors.space import Vector
-from .matrices import Algebra, Matrix, columns_of
+from .matrices import Algebra, columns_of
 
 
 class Distribution:

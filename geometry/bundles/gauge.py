@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import sympy as sp
+from sympy import ImmutableMatrix as Matrix
 
 from ..algebra.domain import Domain
 from ..errors import InputError
@@ -12,7 +13,7 @@ from ..tensors.connection import Connection
 from ..tensors.metric import Metric
 from .distribution import Distribution
 from .locus import RankLocus, rank_locus
-from .matrices import Algebra, Matrix, slices_of, stacked
+from .matrices import Algebra, slices_of, stacked
 
 SOLUTIONS = ("torsion-free", "with-torsion")
 

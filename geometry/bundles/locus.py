@@ -7,6 +7,7 @@ from itertools import combinations, product
 
 import mpmath
 import sympy as sp
+from sympy import ImmutableMatrix as Matrix
 
 from ..algebra.balls import PRECISIONS, ball, precision, sharp_values
 from ..algebra.calculus import partials
@@ -18,7 +19,7 @@ from ..algebra.signs import signs
 from ..algebra.tape import Tape
 from ..errors import InputError
 from ..integration.quadrature import with_remainders
-from .matrices import Algebra, Matrix, is_short
+from .matrices import Algebra, is_short
 
 _MOST_MINORS = 1_000
 _STARTS = 12

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import sympy as sp
+from sympy import ImmutableMatrix as Matrix
 
 from ..algebra.calculus import substitute
 from ..algebra.domain import Domain
@@ -17,7 +18,7 @@ from ..tensors.metric import Metric
 from ..tensors.space import Space, Vector
 from .gauge import Gauge
 from .locus import rank_locus
-from .matrices import Algebra, Matrix, columns_of, slices_of
+from .matrices import Algebra, columns_of, slices_of
 from .targets import read_target
 
 
@@ -54,10 +55,11 @@ class Map(Gauge, Space):
         input_metric: Any = None,
     ) -> None:
         Space.__init__(self, parameters, constants)
-        self.target, self._images = read_target(formulas, target, self)
-        if any(self._images[symbol].has(*self.coordinates) for symbol in self.target.constants.symbols):
+        #: The target, and a formula for each of its coordinates and constants.
+        self.target, self.images = read_target(formulas, target, self)
+        if any(self.images[symbol].has(*self.coordinates) for symbol in self.target.constants.symbols):
             raise InputError("A constant of the target moves with the parameters; give it a fixed value.")
-        self.formulas = Matrix([self._images[symbol] for symbol in self.target.coordinates])
+        self.formulas = Matrix([self.images[symbol] for symbol in self.target.coordinates])
         if isinstance(input_metric, Metric):
             if [*map(str, input_metric.coordinates)] != [*map(str, self.coordinates)]:
                 raise InputError(
@@ -76,7 +78,7 @@ class Map(Gauge, Space):
         return rf"{sp.latex(sp.Tuple(*self.coordinates))} \mapsto {sp.latex(sp.Tuple(*self.formulas))}"
 
     def _at_output(self, matrix: Any) -> Matrix:
-        return self._algebra.tidied(substitute(Matrix(matrix), self._images))
+        return self._algebra.tidied(substitute(Matrix(matrix), self.images))
 
     def _output_vector(self, w: Any) -> Matrix:
         flat = list(w) if isinstance(w, sp.MatrixBase) else w
@@ -110,7 +112,7 @@ class Map(Gauge, Space):
 
     @property
     def _masses(self) -> tuple[sp.Expr, ...]:
-        return tuple(substitute(mass, self._images) for mass in self.target.masses)
+        return tuple(substitute(mass, self.images) for mass in self.target.masses)
 
     def _require_projectable(self) -> None:
         """A pullback always is."""
@@ -126,7 +128,7 @@ class Map(Gauge, Space):
         """g̃ = JᵀGJ. For a decoder it is Riemannian, and `compile_metric` gives its geodesics."""
         pulled = Metric.derived(self._form, self, self._masses)
         if (origin := self.target.origin) is not None:
-            pulled.origin = origin[0], {old: substitute(now, self._images) for old, now in origin[1].items()}
+            pulled.origin = origin[0], {old: substitute(now, self.images) for old, now in origin[1].items()}
         return pulled
 
     def adjoint(self) -> Matrix:
@@ -220,7 +222,7 @@ class Map(Gauge, Space):
         if len({spelling(symbol.name) for symbol in ours.symbols}) < len(ours.entries):
             raise InputError("The two maps give one constant different ranges; rename it in one of them.")
         _, images = read_target(inner, self.input_metric, Space(parameters, ours))
-        formulas = {symbol: substitute(image, images) for symbol, image in self._images.items()}
+        formulas = {symbol: substitute(image, images) for symbol, image in self.images.items()}
         return Map(formulas, self.target, parameters, ours, input_metric)
 
     def leaf(self, through: Vector) -> list[sp.Eq]:
@@ -253,7 +255,7 @@ class Map(Gauge, Space):
         chosen = self._weights(names)
         fixed = Domain(tuple(entry for entry in self.domain.entries if entry[0] not in chosen))
         varied = Domain(tuple((symbol, self.domain.ranges[symbol]) for symbol in chosen))
-        return Map(self._images, self.target, varied, fixed)
+        return Map(self.images, self.target, varied, fixed)
 
     def generalized(
         self, v: Vector | None = None, change: Mapping[Any, Formula] | None = None

@@ -11,6 +11,7 @@ from typing import Any
 
 import sympy as sp
 from flint import arb
+from sympy import ImmutableMatrix as Matrix
 
 from ..algebra.balls import ball, precision
 from ..algebra.calculus import REMAINDERS, OrderDerivative, derivative
@@ -19,8 +20,6 @@ from ..algebra.field import shortened
 from ..algebra.tape import Operation, Tape
 from ..errors import InputError
 from ..integration.quadrature import with_remainders
-
-Matrix = sp.ImmutableMatrix
 
 _LONGEST_CANCELLED = 400
 _SAMPLES = 12

@@ -308,15 +308,16 @@ class Pullback:
         steps: int = 50,
         model_kwargs: Keywords = None,
         *,
+        bounds: Any = None,
         tolerance: float | None = None,
         **options: Unpack[Options],
     ) -> Any:
         """A path (batch, steps + 1, ...) from x to as near `toward` as it gets with the output unchanged.
 
         `.progress` is the share of the distance that it closes, and `.drift` the largest change in a centred
-        logit or parameter. `tolerance` bounds the change in each contrast of them.
+        logit or parameter. `tolerance` limits the change in each contrast of them; `bounds` is (low, high).
         """
-        return leaves.leaf(self.network, x, toward, steps, tolerance, model_kwargs, options)
+        return leaves.leaf(self.network, x, toward, steps, bounds, tolerance, model_kwargs, options)
 
     def singular_curve(
         self,
@@ -349,7 +350,10 @@ class Pullback:
         tolerance: float | None = None,
         **options: Unpack[Options],
     ) -> Any:
-        """A decoder's locally shortest path (batch, steps + 1, ...), evenly spaced, with its `.length`."""
+        """A decoder's locally shortest path (batch, steps + 1, ...), evenly spaced, with its `.length`.
+
+        Where it is not `.smooth`, as with ReLU, it is a chain of chords, a little longer than the shortest.
+        """
         return geodesics.geodesic(self.network, x, end, steps, tolerance, model_kwargs, options)
 
     def length(

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ....geometry import InputError
 from ...arrays import Array
-from ...geodesics.failures import settled
 from ...geodesics.least_energy import Energy, shortest_paths
 from ...input_metrics.reading import read_input_metric
 from ...input_metrics.spheres import Tangent
@@ -19,10 +18,12 @@ from ...network.results import noted
 from ..arguments import count, small
 from ..connections import Along
 from ..fibres import Fibre, each_chunk, identity
-from .lengths import at_many
-from .lines import targets
+from .chords import by_chords
+from .lengths import at_many, path_length
+from .lines import Polyline, targets
 
 _MOST_DIMENSIONS = 64
+_SURVEYED = 128
 
 
 def geodesic(
@@ -46,23 +47,41 @@ def geodesic(
                 "pass the decoder, or layer= with the name of the latent layer."
             )
         target = targets(site, end, inputs, "end")
-        ends = torch.cat([_immersed(site, None), _immersed(site, target)], dim=1).cpu().numpy()
-        places, lengths = np.zeros((len(ends), steps + 1, size)), np.full(len(ends), np.nan)
-        for rows in [np.arange(len(ends))] if shared else np.arange(len(ends))[:, None]:
-            jet = _Jet(site, int(rows[0]))
-            with np.errstate(all="ignore"):
-                for paths in shortest_paths(jet, ends[rows], tolerance or 1e-6):
-                    places[rows[paths.rows]] = paths.at(np.linspace(0, 1, steps + 1))
-                    lengths[rows[paths.rows]] = np.sqrt(2 * Energy(jet, *paths[1:]).value)
-        places = settled(places, np.isnan(lengths), site.on_failure, _not_found)
-        return [torch.from_numpy(places).unflatten(2, site.plan.shape), torch.from_numpy(lengths)]
+        ends = torch.cat([_immersed(site, None), _immersed(site, target)], dim=1)
+        groups = [torch.arange(len(ends))] if shared else torch.arange(len(ends)).split(1)
+        found = [_solved(site, rows, ends[rows], steps, tolerance or 1e-6) for rows in groups]
+        places, lengths, smooth = (torch.cat(column) for column in zip(*found, strict=True))
+        return [places.unflatten(2, site.plan.shape), lengths, smooth]
 
-    path, lengths = each_chunk(network, x, keywords, options, solved, steps)
-    return noted(path, length=lengths)
+    path, lengths, smooth = each_chunk(network, x, keywords, options, solved, steps)
+    return noted(path, length=lengths, smooth=smooth)
 
 
-def _not_found(_: int) -> str:
-    return "No geodesic was found; the decoder must be smooth and keep its rank, or else raise the tolerance"
+def _solved(site: Site, rows: Tensor, ends: Tensor, steps: int, tolerance: float) -> tuple[Tensor, ...]:
+    """Points, lengths and whether the smooth solver found them, for rows that share one metric."""
+    jet, pairs = _Jet(site, int(rows[0])), ends.cpu().numpy()
+    places, lengths = np.zeros((len(pairs), steps + 1, pairs.shape[2])), np.full(len(pairs), np.nan)
+    typical, jumps = map(np.array, zip(*(_survey(jet, pair) for pair in pairs), strict=True))
+    tried = np.flatnonzero(~jumps)
+    with np.errstate(all="ignore"):
+        for paths in shortest_paths(jet, pairs[tried], tolerance) if len(tried) else ():
+            places[tried[paths.rows]] = paths.at(np.linspace(0, 1, steps + 1))
+            lengths[tried[paths.rows]] = np.sqrt(2 * Energy(jet, *paths[1:]).value)
+    smooth = np.isfinite(lengths)
+    for i in np.flatnonzero(~smooth):
+        points = by_chords(site, int(rows[i]), ends[i], ends.new_tensor(typical[i]), steps)
+        places[i] = points[:: (len(points) - 1) // steps].cpu().numpy()
+        lengths[i] = float(path_length(Polyline(site.taken(rows[i, None]), points[None]), 1e-4)[0])
+    return tuple(map(torch.from_numpy, (places, lengths, smooth)))
+
+
+def _survey(jet: "_Jet", ends: Array) -> tuple[Array, bool]:
+    """The mean of g̃ along the straight line, and whether it changes there by more than its slopes explain."""
+    metric, slopes = jet(np.linspace(ends[0], ends[1], _SURVEYED + 1))
+    rises = slopes @ (ends[1] - ends[0]) / _SURVEYED
+    simpson = (rises[:-2:2] + 4 * rises[1::2] + rises[2::2]) / 3
+    missed = abs(metric[2::2] - metric[:-2:2] - simpson).max(axis=(1, 2))
+    return metric.mean(axis=0), bool((missed > 2e-3 * abs(metric[1::2]).max(axis=(1, 2))).any())
 
 
 def _immersed(site: Site, point: Tensor | None) -> Tensor:

@@ -6,22 +6,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ....geometry import InputError
+from ...network.attacks.room import Room
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
 from ..arguments import count, small
 from ..fibres import Fibre, each_chunk, flat, reciprocal
-from .lines import displacement, dot, moved, targets
+from .lines import displacement, dot, moved, on_sphere, targets
 
 # Fewer steps than this could jump from one part of a leaf to another.
 _LEAST_STEPS = 32
 _CORRECTIONS = 8
+_REFITS = 6
 # A corrector that gains less than this on an iteration needs a new Jacobian.
 _SLOW = 0.4
 
 
 def leaf(
-    network: Network, x: Any, toward: Any, steps: int, tolerance: Any, keywords: Keywords, options: Options
+    network: Network,
+    x: Any,
+    toward: Any,
+    steps: int,
+    bounds: Any,
+    tolerance: Any,
+    keywords: Keywords,
+    options: Options,
 ) -> Any:
     steps, tolerance, inputs = (
         count(steps, "steps"),
@@ -30,7 +40,9 @@ def leaf(
     )
 
     def walked(site: Site) -> list[Tensor]:
-        path, *notes = _Walk(site, targets(site, toward, inputs, "toward"), tolerance).run(steps)
+        path, *notes = _Walk(
+            site, targets(site, toward, inputs, "toward"), tolerance, bounds, len(inputs)
+        ).run(steps)
         return [path.unflatten(2, site.plan.shape), *notes]
 
     path, progress, drift = each_chunk(network, x, keywords, options, walked, 2 * steps)
@@ -43,8 +55,11 @@ class _Walk:
     Every point is held to the first one's output, so errors do not add up.
     """
 
-    def __init__(self, site: Site, target: Tensor, tolerance: float | None) -> None:
+    def __init__(self, site: Site, target: Tensor, tolerance: float | None, bounds: Any, total: int) -> None:
         self._site, self._target, self._first = site, target, Fibre(site)
+        if bounds is not None and (self._first.frame.coupled or on_sphere(site)):
+            raise InputError("A leaf keeps to bounds only where h is diagonal; leave them out.")
+        self._box = Room.around(site, self._first.frame, bounds, total).box
         self._scores = self._scores_at(self._first.point)
         self._whole = self._distance(self._first.point)
         rounding = self._first.at.rounding
@@ -66,6 +81,23 @@ class _Walk:
         covector = self._first.frame.lowered(displacement(self._site, fibre.point, self._target))
         return (gradient := fibre.frame.components(covector)) - fibre.projected(gradient)
 
+    def _moved(self, fibre: Fibre, point: Tensor, step: Tensor) -> Tensor:
+        """Within the bounds, the free components make up for what clipping does to the output."""
+        end = moved(fibre.frame, point, step)
+        if self._box is None:
+            return end
+        rows, shifted = fibre.horizontal, end
+        for _ in range(_REFITS):
+            clipped = shifted.clamp(*self._box)
+            lost = fibre.components(end - clipped) @ rows.mT
+            if (lost.norm(dim=2, keepdim=True) <= 1e-6 * fibre.frame.norm(step)).all():
+                break
+            gram = (rows * (clipped == shifted)) @ rows.mT
+            shifted = shifted + fibre.frame.vector(
+                lost @ torch.linalg.pinv(gram, rtol=1e-8, hermitian=True) @ rows
+            )
+        return shifted.clamp(*self._box)
+
     def _corrected(self, fibre: Fibre, point: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The point brought onto the leaf, the change in the scores there, and whether that worked."""
         before = torch.full_like(self._whole, torch.inf)
@@ -81,7 +113,7 @@ class _Walk:
                 fibre = Fibre(self._site, point)
             step = fibre.frame.vector(fibre.undoing(self._contrasts(fibre, change)))
             reach = (self._whole / _LEAST_STEPS * reciprocal(fibre.frame.norm(step))).clamp(max=1)
-            point, before = moved(fibre.frame, point, -step * reach * wanted), error
+            point, before = self._moved(fibre, point, -step * reach * wanted), error
         raise AssertionError
 
     @staticmethod
@@ -99,10 +131,11 @@ class _Walk:
         while (going := (left > 0) & (trust > least) & (dot(downhill, downhill) > least**2)).any():
             slope = downhill.norm(dim=2, keepdim=True)
             # An even share of what remains, but not past the nearest point as the curvature predicts it.
-            length = (distance / left).minimum(trust).minimum(slope / curvature).where(going, 0)
-            length = length.clamp(max=self._whole * 4 / _LEAST_STEPS)
+            ahead = (slope / curvature).minimum(4 * self._whole)
+            length = (ahead.maximum(distance) / left).minimum(ahead).minimum(trust)
+            length = length.minimum(self._whole * 8 / _LEAST_STEPS).where(going, 0)
             step = fibre.frame.vector(downhill * length * reciprocal(slope))
-            point, change, landed = self._corrected(fibre, moved(fibre.frame, fibre.point, step), going)
+            point, change, landed = self._corrected(fibre, self._moved(fibre, fibre.point, step), going)
             near = fibre.frame.norm(point - fibre.point) <= 3 * length
             good = going & landed & near & (self._distance(point) < distance)
             trust = (2 * trust).where(good, length / 4).where(going, trust)

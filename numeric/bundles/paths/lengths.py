@@ -43,7 +43,7 @@ def _pieces(line: Polyline, rows: Tensor, starts: Tensor, width: float) -> Tenso
     return width / 2 * starts.new_tensor(_WEIGHTS) @ found
 
 
-def path_length(line: Polyline) -> list[Tensor]:
+def path_length(line: Polyline, tolerance: float = 1e-7) -> list[Tensor]:
     """∫√g̃(ẋ, ẋ), by halving each piece until its halves agree with it."""
     total, rounding = (
         line.vertices.new_zeros(len(line.vertices)),
@@ -61,7 +61,7 @@ def path_length(line: Polyline) -> list[Tensor]:
         rows, starts = rows.repeat_interleave(2), torch.stack([starts, starts + width], dim=1).flatten()
         halves, sizes = _pieces(line, rows, starts, width).unbind(1)
         # Errors at kinks are independent, so each piece may have the root of its share.
-        share = max(1e-7, 800 * rounding) * math.sqrt(2 * width / line.segments)
+        share = max(tolerance, 800 * rounding) * math.sqrt(2 * width / line.segments)
         allowed = share * total.index_add(0, rows, halves)[rows] + 64 * rounding * sizes
         rough = ((halves.view(-1, 2).sum(dim=1) - whole).abs() > allowed[::2]).repeat_interleave(2)
         total = total.index_add(0, rows[~rough], halves[~rough])

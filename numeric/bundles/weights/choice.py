@@ -22,6 +22,7 @@ class Weights:
         for part in module.modules():
             for name, tensor in part._parameters.items():
                 part._parameters[name] = copies.get(id(tensor), tensor)  # type: ignore
+        self._tables = [(t, dict(t)) for part in module.modules() for t in (part._parameters, part._buffers)]
         known = {n: p for n, p in module.named_parameters(remove_duplicate=False) if p.is_floating_point()}
         wanted = set(known.values())
         if names is not None:
@@ -34,6 +35,11 @@ class Weights:
         self.tensors: list[Tensor] = list(self.by_name.values())
         self._sizes = [tensor.numel() for tensor in self.tensors]
         self.size, self.like = sum(self._sizes), self.tensors[0].detach()
+
+    def put_back(self) -> None:
+        """Into the module again, when it is next borrowed."""
+        for table, copies in self._tables:
+            table.update(copies)  # type: ignore
 
     def split(self, flat: Tensor) -> list[Tensor]:
         parts = flat.to(self.like).split(self._sizes)

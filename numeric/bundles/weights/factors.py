@@ -4,11 +4,12 @@ For a linear layer with input a, that part is S ⊗ a, where S = ∂output/∂(t
 that form. Any other layer's is written out, which suits convolutions and norms, as they have few weights.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vjp, vmap
+from torch.nn import functional
 
 from ...network.local.linearisation import noise
 from ...network.models.plan import MEMORY_BYTES
@@ -20,26 +21,37 @@ from .passes import Call, Pass
 _MOST_OUTPUTS = 32
 # Reading more than this many times the activations is slower than a pass.
 _MOST_SIZE = 8
+_SMALL_BYTES = 4 << 20
 
 
 def _is_plain(call: Call) -> bool:
     return type(call.module) is nn.Linear and call.given.ndim == 2
 
 
-def _blocks(call: Call, slopes: Tensor) -> dict[Tensor, tuple[Tensor, Tensor | None]]:
-    """For each weight, (S, a) or (its whole Jacobian, None), from S as (rows, outputs, ...)."""
-    given = call.given.detach()
+def _layer_part(call: Call) -> Callable[[Tensor], dict[str, Tensor]]:
+    """From one output's row of S, as (rows, ...), to what is kept of it for each weight."""
+    given, module = call.given.detach(), call.module
     if _is_plain(call):
-        return {p: (slopes, given if name == "weight" else None) for name, p in call.weights.items()}
+        return lambda slopes: dict.fromkeys(call.weights, slopes)
+    if (
+        type(module) is nn.Conv2d
+        and (module.groups, module.padding_mode) == (1, "zeros")
+        and not isinstance(module.padding, str)
+    ):
+        patches = functional.unfold(
+            given, module.kernel_size, module.dilation, module.padding, module.stride
+        ).mT
+        return lambda slopes: {"weight": slopes.flatten(2) @ patches, "bias": slopes.sum(dim=(2, 3))}
 
-    def one_input(x: Tensor, seeds: Tensor) -> dict[str, Tensor]:
+    def one_input(x: Tensor, seed: Tensor) -> dict[str, Tensor]:
         own = {name: p.detach() for name, p in call.weights.items()}
-        back = vjp(lambda weights: functional_call(call.module, weights, (x[None],))[0], own)[1]
-        return vmap(back)(seeds)[0]
+        return vjp(lambda weights: functional_call(module, weights, (x[None],))[0], own)[1](seed)[0]
 
-    with analysing(call.module, slopes.dtype):
-        found = vmap(one_input)(given, slopes)
-    return {p: (found[name].reshape(*slopes.shape[:2], -1), None) for name, p in call.weights.items()}
+    def each_input(slopes: Tensor) -> dict[str, Tensor]:
+        with analysing(module, slopes.dtype):
+            return vmap(one_input)(given, slopes)
+
+    return each_input
 
 
 class Factors:
@@ -54,13 +66,19 @@ class Factors:
 
     @staticmethod
     def _of_chunk(one: Pass) -> dict[Tensor, tuple[Tensor, Tensor | None]]:
-        edges = [call.edge for call in one.calls]
-        found = [
-            torch.autograd.grad(one.scores, edges, one.seeds(unit), retain_graph=True)
-            for unit in identity(one.law.size, one.law.scale).split(1, dim=1)
-        ]
-        each = (_blocks(call, torch.stack(s, dim=1)) for call, *s in zip(one.calls, *found, strict=True))
-        return {weight: block for blocks in each for weight, block in blocks.items()}
+        """For each weight, (S, a) or (its whole Jacobian, None), with the outputs on the second axis."""
+        edges, parts, found = [call.edge for call in one.calls], list(map(_layer_part, one.calls)), []
+        for unit in identity(one.law.size, one.law.scale).split(1, dim=1):
+            slopes = torch.autograd.grad(one.scores, edges, one.seeds(unit), retain_graph=True)
+            found.append([part(own) for part, own in zip(parts, slopes, strict=True)])
+        return {
+            weight: (
+                torch.stack([row[name].reshape(len(one.scores), -1) for row in rows], dim=1),
+                call.given.detach() if _is_plain(call) and name == "weight" else None,
+            )
+            for call, *rows in zip(one.calls, *found, strict=True)
+            for name, weight in call.weights.items()
+        }
 
     @classmethod
     def of(cls, passes: Sequence[Pass], weights: Weights) -> "Factors | None":
@@ -77,7 +95,7 @@ class Factors:
             any(one.law.size != first.law.size for one in passes)
             or first.law.size > _MOST_OUTPUTS
             or not len(owned) == len(set(owned)) == len(weights.tensors)
-            or size > max(_MOST_SIZE * first.activation_bytes, weights.size * weights.like.element_size() / 8)
+            or size > max(_MOST_SIZE * first.activation_bytes, weights.size // 2, _SMALL_BYTES // rows)
             or size * rows > 4 * MEMORY_BYTES
         ):
             return None

@@ -67,6 +67,9 @@ class WeightFisher:
     {'weight': tensor([[1., 2.]]), 'bias': tensor([1.])}
     """
 
+    _weights: Weights
+    _shape: torch.Size
+
     def __init__(
         self,
         network: Network,
@@ -88,7 +91,8 @@ class WeightFisher:
             return []
 
         network.each_chunk(x, keywords, options, keep, differentiable=False)
-        self._network, self._x, self._keywords, self._options = network, x, keywords, options
+        self._network, self._keywords, self._options = network, keywords, options
+        self._x = as_tensor(x, "The inputs").detach().clone()
         self._count, self._products = sum(len(one.scores) for one in self._passes), 0
         self._kind, self._rounding = (
             Kind(x, self._weights.like.dtype),
@@ -263,12 +267,14 @@ class WeightFisher:
         vectors, _ = read_vectors(v, (self._count, *self._shape), "The vectors", several=False)
 
         def pushed(site: Site) -> list[Tensor]:
+            self._weights.put_back()
             fibre = Fibre(site)
             own = fibre.frame.vector(fibre.components(vectors[site.rows].to(fibre.point)))
             return [fibre.outputs.outward(fibre.at.push(own))]
 
-        x = as_tensor(self._x, "The inputs")
-        return self._network.each_chunk(x, self._keywords, self._options, pushed, differentiable=False)[0]
+        return self._network.each_chunk(self._x, self._keywords, self._options, pushed, differentiable=False)[
+            0
+        ]
 
     def generalized(self, v: Any = None, change: Any = None) -> Generalized:
         """The section J v + G J δW of the pulled-back TO ⊕ T*O. Either part may be left out.

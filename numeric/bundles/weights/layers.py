@@ -67,13 +67,12 @@ def _linear_backward(seed: Tensor, x: Tensor, weight: Tensor, wanted: tuple[bool
 
 
 def _linear(mode: "BilinearLayers", input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
-    # On more axes the result is a view, which a next layer may not change in place.
-    rule = _Rule(functional.linear, functional.linear, _linear_backward)
     if weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
         return None
-    return _Bilinear.apply(input.reshape(-1, weight.shape[1]), weight, bias, rule, mode).view(
-        *input.shape[:-1], -1
-    )
+    rule = _Rule(functional.linear, functional.linear, _linear_backward)
+    rows = _Bilinear.apply(input.reshape(-1, weight.shape[1]), weight, bias, rule, mode)
+    # A next layer that works in place would reroute the gradient round a true view.
+    return torch.ops.aten._unsafe_view(rows, (*input.shape[:-1], len(weight)))
 
 
 def _convolution(
@@ -92,7 +91,7 @@ def _convolution(
     settings = (*steps, False, [0], groups)
 
     def forward(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return torch.convolution(x, weight, bias, *settings).contiguous(memory_format=mode.layout)
+        return torch.ops.aten.convolution(x, weight, bias, *settings).contiguous(memory_format=mode.layout)
 
     def backward(seed: Tensor, x: Tensor, weight: Tensor, wanted: tuple[bool, ...]) -> Any:
         return torch.ops.aten.convolution_backward(seed, x, weight, [len(weight)], *settings, wanted)

@@ -1,6 +1,6 @@
 """One chunk's forward pass, kept for any number of products with the Jacobian in the weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -23,7 +23,7 @@ class Call(NamedTuple):
     """A call of a module that holds chosen weights: its input, and where its output's gradient flows in."""
 
     module: nn.Module
-    weights: dict[str, Tensor]
+    weights: Mapping[str, Tensor]
     given: Tensor
     edge: GradientEdge
 
