@@ -32,8 +32,8 @@ class Job:
     input_metric: Annotated[
         str,
         typer.Option(
-            help="euclidean, sphere, smoothness, smoothness:PIXELS, covariance, learnt, a .npy diagonal or matrix, "
-            "a catalogue family or a family file."
+            help="euclidean, sphere, smoothness, smoothness:PIXELS, covariance, learnt, "
+            "a .npy diagonal or matrix, a catalogue family or a family file."
         ),
     ] = "euclidean"
     class_axis: Annotated[int | None, typer.Option(help="The output's axis of classes: 1 for pixels.")] = None
