@@ -21,16 +21,28 @@ class Distribution:
     (False, 1/(y**2 + 1))
     """
 
-    def __init__(self, fields: Sequence[Vector] | sp.MatrixBase, metric: Metric) -> None:
-        self.metric, self._algebra = metric, Algebra(metric.domain)
-        if not isinstance(fields, sp.MatrixBase):
-            fields = Matrix.hstack(
-                Matrix.zeros(metric.dimension, 0), *(Matrix(metric.vector(f)) for f in fields)
-            )
-            fields = self._algebra.independent(fields)
-        self._basis = Matrix(fields)
-        #: Fields that are independent at a generic point, and how many.
-        self.basis, self.rank = columns_of(self._basis), self._basis.cols
+    def __init__(self, fields: Sequence[Vector], metric: Metric) -> None:
+        columns = Matrix.hstack(
+            Matrix.zeros(metric.dimension, 0), *(Matrix(metric.vector(f)) for f in fields)
+        )
+        self.metric, self._algebra = metric, Algebra(metric.domain, columns)
+        self._basis = self._algebra.independent(columns)
+
+    @classmethod
+    def derived(cls, basis: Matrix, metric: Metric, algebra: Algebra) -> "Distribution":
+        """From columns that are known to be independent."""
+        distribution = cls([], metric)
+        distribution._basis, distribution._algebra = basis, algebra
+        return distribution
+
+    @property
+    def basis(self) -> list[Matrix]:
+        """Fields that are independent at a generic point."""
+        return columns_of(self._basis)
+
+    @property
+    def rank(self) -> int:
+        return self._basis.cols
 
     def __repr__(self) -> str:
         return f"Distribution({[list(field) for field in self.basis]})"
@@ -42,7 +54,7 @@ class Distribution:
     def complement(self) -> "Distribution":
         """The vectors that are orthogonal to it."""
         lowered = self._algebra.product(self._basis.T, self.metric.matrix)
-        return Distribution(self._algebra.null_space(lowered), self.metric)
+        return Distribution.derived(self._algebra.null_space(lowered), self.metric, self._algebra)
 
     @cached_property
     def _leaving(self) -> dict[tuple[int, int], Matrix]:

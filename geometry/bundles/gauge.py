@@ -32,8 +32,8 @@ class Gauge:
     def __init__(self, theta: Any, h: Metric) -> None:
         if not isinstance(h, Metric):
             raise InputError(f"h is a {type(h).__name__}; give a Metric, which declares the coordinates.")
-        self.input_metric, self._algebra = h, Algebra(h.domain)
         self._theta = Matrix(read_array(theta, h.names, 2, h.dimension).tolist())
+        self.input_metric, self._algebra = h, Algebra(h.domain, [*self._theta, *h.matrix])
         self._form = self._algebra.product(h.matrix, self._theta)
         if not self._algebra.vanish(self._form - self._form.T):
             raise InputError("Θ is not self-adjoint: hΘ must be symmetric; give Θ = h⁻¹g̃ for a symmetric g̃.")
@@ -68,7 +68,7 @@ class Gauge:
 
     def kernel(self) -> Distribution:
         """The directions of length zero in g̃."""
-        return Distribution(self._algebra.null_space(self._rows), self.input_metric)
+        return Distribution.derived(self._algebra.null_space(self._rows), self.input_metric, self._algebra)
 
     @cached_property
     def _horizontal(self) -> Matrix:
@@ -77,7 +77,7 @@ class Gauge:
 
     def horizontal(self) -> Distribution:
         """F = im Θ, the kernel's orthogonal complement in h."""
-        return Distribution(self._horizontal, self.input_metric)
+        return Distribution.derived(self._horizontal, self.input_metric, self._algebra)
 
     @cached_property
     def _form_inverse(self) -> Matrix:
@@ -138,7 +138,7 @@ class Gauge:
         shifted = self._algebra.tidied(self.theta() - values[index] * sp.eye(self._form.rows))
         if not (basis := self._algebra.null_space(shifted)).cols:
             raise InputError("The eigenvalues cross, and their directions change places; narrow the ranges.")
-        return Distribution(basis, self.input_metric)
+        return Distribution.derived(basis, self.input_metric, self._algebra)
 
     @cached_property
     def _slopes(self) -> list[Matrix]:

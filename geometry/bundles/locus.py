@@ -5,25 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
-import mpmath
 import sympy as sp
 from sympy import ImmutableMatrix as Matrix
 
-from ..algebra.balls import PRECISIONS, ball, precision, sharp_values
-from ..algebra.calculus import partials
-from ..algebra.domain import Point, describe
+from ..algebra.domain import describe
 from ..algebra.field import Field
 from ..algebra.fractions import TooLargeError
 from ..algebra.presentation import factored
 from ..algebra.signs import signs
-from ..algebra.tape import Tape
 from ..errors import InputError
-from ..integration.quadrature import with_remainders
 from .matrices import Algebra, is_short
+from .zeros import common_zero
 
 _MOST_MINORS = 1_000
-_STARTS = 12
-_NEWTON_STEPS = 80
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ def rank_locus(algebra: Algebra, matrix: Matrix, rank: int, coordinates: Sequenc
     squares = algebra.cancelled(sp.Add(*(side**2 for side in sides)))
     if len(sides) > 1 and _zeros_of(algebra, squares, coordinates) == 1:
         return never
-    point = _common_zero(algebra, list(sides), coordinates)
+    point = common_zero(algebra.domain, list(sides), coordinates)
     return RankLocus(
         rank, [sp.Eq(side, 0, evaluate=False) for side in sides], False if point else None, point
     )
@@ -92,57 +86,3 @@ def _zeros_of(algebra: Algebra, entry: sp.Expr, coordinates: Sequence[sp.Symbol]
             return [base]
 
     return sp.Mul(*{part for base in bases(sp.Mul.make_args(entry)) for part in irreducible(base)})
-
-
-def _common_zero(
-    algebra: Algebra, sides: list[sp.Expr], coordinates: Sequence[sp.Symbol]
-) -> dict[sp.Symbol, float] | None:
-    """By Gauss and Newton's method from each of some samples. A zero at an open end or infinity is none."""
-    domain = algebra.domain
-    ends = [end for span in domain.ranges.values() for end in (span.low, span.high)]
-    tape = Tape([*sides, *partials(sides, coordinates)], domain.symbols, with_remainders)
-
-    def inside(point: dict[sp.Symbol, float], margin: float) -> bool:
-        values = [float(end.xreplace(point)) for end in ends]
-        spans = zip(point.items(), values[::2], values[1::2], strict=True)
-        return all(
-            symbol not in coordinates
-            or (span := domain.ranges[symbol]).periodic
-            or (low + margin * (1 - 2 * span.closed[0]) < value < high - margin * (1 - 2 * span.closed[1]))
-            for (symbol, value), low, high in spans
-        )
-
-    def descend(start: Point) -> dict[sp.Symbol, float] | None:
-        point = {symbol: float(value) for symbol, value in start.items()}
-        for _ in range(_NEWTON_STEPS):
-            values = sharp_values(tape, list(point.values()))
-            residual = mpmath.matrix(values[: len(sides)])
-            if not any(values[: len(sides)]):
-                # A value that merely underflows is no zero.
-                with precision(PRECISIONS[-1]):
-                    exact = all(value.contains(0) for value in tape(*map(ball, point.values()))[: len(sides)])
-                return point if exact and inside(point, 1e-7) else None
-            if not all(map(math.isfinite, values)) or not any(values[len(sides) :]):
-                return None
-            flat = iter(values[len(sides) :])
-            slopes = mpmath.matrix([[next(flat) for _ in coordinates] for _ in sides])
-            gram, size = slopes.T * slopes, mpmath.mnorm(slopes, "f")
-            step = mpmath.lu_solve(gram + 1e-30 * size**2 * mpmath.eye(len(coordinates)), slopes.T * residual)
-            reach = 1 + max(abs(point[symbol]) for symbol in coordinates)
-            if mpmath.norm(step) < 1e-11 * reach:
-                solved = mpmath.norm(residual) < 1e-9 * reach * size
-                return point if solved and inside(point, 1e-7) else None
-            share = min(1, reach / mpmath.norm(step))
-            for _ in range(30):
-                trial = point | {
-                    s: point[s] - float(share * d) for s, d in zip(coordinates, step, strict=True)
-                }
-                if inside(trial, 0):
-                    point = trial
-                    break
-                share /= 2
-        return None
-
-    with mpmath.workdps(60):
-        found = next(filter(None, map(descend, algebra.samples[:_STARTS])), None)
-    return found and {symbol: round(value, 9) + 0.0 for symbol, value in found.items()}

@@ -19,7 +19,7 @@ from ..tensors.space import Space, Vector
 from .gauge import Gauge
 from .locus import rank_locus
 from .matrices import Algebra, columns_of, slices_of
-from .targets import read_target
+from .targets import Regular, read_target
 
 
 class Generalized(NamedTuple):
@@ -69,7 +69,7 @@ class Map(Gauge, Space):
         self.input_metric = Metric(
             sp.eye(self.dimension) if input_metric is None else input_metric, self.parameters, self.constants
         )
-        self._algebra = Algebra(self.domain)
+        self._algebra = Algebra(self.domain, [*self.formulas, *self.input_metric.matrix])
 
     def __repr__(self) -> str:
         return f"Map({list(self.formulas)}, coordinates={self.coordinates})"
@@ -103,11 +103,12 @@ class Map(Gauge, Space):
     @cached_property
     def _factor(self) -> Matrix:  # type: ignore
         """J has g̃'s kernel and is far shorter, unless G itself is singular somewhere."""
-        target = self.target
-        singular = target.closed_form and bool(target.kernel())
-        if target.closed_form and not singular and target.origin is None:
-            locus = rank_locus(Algebra(target.domain), target.matrix, target.dimension, target.coordinates)
-            singular = locus.empty is False
+        target, singular = self.target, False
+        if target.closed_form and not isinstance(target, Regular):
+            singular = bool(target.kernel())
+            if not singular and target.origin is None:
+                volume = Matrix([target.determinant()])
+                singular = rank_locus(Algebra(target.domain), volume, 1, target.coordinates).empty is False
         return self._algebra.product(self._output_metric, self._jacobian) if singular else self._jacobian
 
     @property

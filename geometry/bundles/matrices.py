@@ -20,6 +20,7 @@ from ..algebra.field import shortened
 from ..algebra.tape import Operation, Tape
 from ..errors import InputError
 from ..integration.quadrature import with_remainders
+from .zeros import beside_kinks
 
 _LONGEST_CANCELLED = 400
 _SAMPLES = 12
@@ -39,10 +40,10 @@ def _honest(node: sp.Basic) -> Operation | None:
 
 
 class Algebra:
-    """Matrices of formulas on one domain."""
+    """Matrices of formulas on one domain. They are all made from `sources`, whose kinks are sampled too."""
 
-    def __init__(self, domain: Domain) -> None:
-        self.domain = domain
+    def __init__(self, domain: Domain, sources: Iterable[sp.Expr] = ()) -> None:
+        self.domain, self._sources = domain, list(sources)
 
     def cancelled(self, entry: sp.Expr) -> sp.Expr:
         if not is_short(entry):
@@ -74,7 +75,11 @@ class Algebra:
 
     @cached_property
     def samples(self) -> list[Point]:
-        return [*self.domain.samples(_SAMPLES), *self.domain.samples(_SAMPLES, wide=True)]
+        return [
+            *self.domain.samples(_SAMPLES),
+            *self.domain.samples(_SAMPLES, wide=True),
+            *beside_kinks(self.domain, self._sources),
+        ]
 
     def witness(self, entries: Iterable[sp.Expr]) -> Point | None:
         """A point at which some entry is certainly not zero, or None if all vanish at every sample."""

@@ -15,6 +15,10 @@ from ..tensors.space import Space
 _NAMED = ("logits", "bernoulli_logits", "euclidean")
 
 
+class Regular(Metric):
+    """A metric that is known to be positive definite everywhere."""
+
+
 def read_target(formulas: Any, target: Any, space: Space) -> tuple[Metric, dict[sp.Symbol, sp.Expr]]:
     """The target's metric, and a formula on `space` for each of its coordinates and constants."""
     target = target.fisher() if isinstance(target, StatisticalModel) else target
@@ -52,4 +56,4 @@ def _named(kind: str, size: int) -> Metric:
         matrix = sp.Matrix(size, size, lambda i, j: odds[i] * (int(i == j) * total - odds[j]) / total**2)
     else:
         matrix = sp.eye(size) if kind == "euclidean" else sp.diag(*(e / (1 + e) ** 2 for e in odds))
-    return Metric.derived(matrix, space, ())
+    return Regular.derived(matrix, space, ())

@@ -208,7 +208,8 @@ class Bundle:
     def covariant(self, field: Callable[[Tensor], Tensor], z: Any, connection: Any = 0) -> Any:
         """∇_Z of the pullback of a vector field on the output, which is written in torch operations."""
         pushed = self._each(lambda f, a: f.outputs.outward(f.push(a)), self._tangent(z, several=False)[0])
-        value, slope = jvp(_checked(field), torch.cat(self._outputs), pushed[:, 0])
+        with torch.inference_mode(False):
+            value, slope = jvp(_checked(field), torch.cat(self._outputs), pushed[:, 0].clone())
         return self._kind(slope) + self.output_connection(z, value, connection)  # type: ignore
 
     def second_fundamental_form(self, z: Any, v: Any) -> Any:
@@ -297,6 +298,12 @@ def _checked(field: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
             raise InputError(
                 f"The field must turn output points into a tensor of shape {tuple(points.shape)}."
             )
+        if (
+            points.requires_grad
+            and not found.requires_grad
+            and not torch.equal(field(points.detach() * 1.001), found)
+        ):
+            raise InputError("The field has no gradient; write it in torch operations, undetached.")
         return found.to(points)
 
     return values

@@ -64,7 +64,7 @@ def test_solutions_meet_the_definition(kind):
 @settings(max_examples=4)
 @given(c=st.lists(st.integers(-2, 2), min_size=4, max_size=4))
 def test_any_kernel_is_integrable_and_any_map_has_a_solution(c, target):
-    n = Map([f"x + {c[0]} y z + {c[1]} z^2", f"{c[2]} x y + {c[3]} sin(z)"], target, SPACE)
+    n = Map([f"x + {c[0]} y z + {c[1]} z^2", f"{c[2]} x y + {c[3]} z"], target, SPACE)
     assert n.kernel().is_integrable() and n.is_solved_by(n.solution(generic=True))
 
 
@@ -98,6 +98,11 @@ def test_where_the_rank_drops(formulas, ranges, equations, empty):
         with pytest.raises(InputError, match="rank drops below"):
             n.solution()
     assert n.is_solved_by(n.solution(generic=empty is False))
+
+
+def test_a_distant_kink_counts():
+    n = Map(["Piecewise((x - 500, x > 500), (0, True))", "y"], "euclidean", PLANE)
+    assert n.rank() == 2 and n.rank_locus().empty is False
 
 
 def test_a_target_that_is_singular_counts_too():

@@ -66,7 +66,10 @@ class _Walk:
         tolerance = tolerance or max(1e-7, 800 * rounding)
         # An output that barely moves over the whole distance must be held all the more tightly.
         swing = self._first.svd[1][:, :1, None] * self._whole
-        largest = self._scores.abs().where(self._scores > -1e4, 0).amax(dim=(2, 3))[..., None]
+        # A model rules a class out with a logit far below the rest.
+        self._possible = self._scores > self._scores.amax(dim=3, keepdim=True) - 1e4
+        counted = self._possible | (not site.chunk.head.classifies)
+        largest = self._scores.abs().where(counted, 0).amax(dim=(2, 3))[..., None]
         self._allowed = (tolerance * swing.clamp(max=1).where(swing > 0, 1)).maximum(8 * rounding * largest)
 
     def _scores_at(self, point: Tensor) -> Tensor:
@@ -150,5 +153,9 @@ class _Walk:
         return path, (1 - distance / self._whole).nan_to_num(1).flatten(), drift.flatten()
 
     def _centred(self, change: Tensor) -> Tensor:
-        change = change - change.mean(dim=3, keepdim=True) * self._site.chunk.head.classifies
+        if self._site.chunk.head.classifies:
+            mean = (change * self._possible).sum(dim=3, keepdim=True) / self._possible.sum(
+                dim=3, keepdim=True
+            )
+            change = (change - mean) * self._possible
         return change.abs().amax(dim=(2, 3))[..., None]

@@ -109,6 +109,7 @@ def each_path(
         raise InputError("Pass inputs=, the model's inputs for each path, exactly when there is a layer.")
     if inputs is None:
         inputs = as_tensor(path, "The path's points")[:, 0]
+        inputs = inputs if inputs.is_floating_point() else inputs.double()
     inputs = as_batch(inputs, tokens=network.layer is not None)
 
     def measured(site: Site) -> Sequence[Tensor]:

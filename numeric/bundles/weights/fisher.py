@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from scipy.sparse.linalg import LinearOperator, lsmr
 from torch import Tensor
@@ -292,7 +292,7 @@ class WeightFisher:
 
     def mimic(self, v: Any, damping: float = 0, tolerance: float | None = None) -> Mimicry:
         """The shortest δW that minimises the mean of ‖J δW - J v‖² in G, plus damping × ‖δW‖²."""
-        if not 0 <= damping < np.inf:
+        if not isinstance(damping, Real) or not 0 <= float(damping) < torch.inf:
             raise InputError(f"damping is {damping!r}; give a finite number, at least 0.")
         tolerance, moved = small(tolerance, "tolerance") or max(1e-10, 800 * self._rounding), self._moved(v)
         target = self._whitened(
@@ -305,7 +305,9 @@ class WeightFisher:
         root = LinearOperator(
             (len(target), self.size), on_arrays(self._root), on_arrays(self._root_transposed), dtype=float
         )
-        found = lsmr(root, target.cpu().numpy(), damping**0.5, tolerance / 10, tolerance, 0, 4 * _MOST_STEPS)
+        found = lsmr(
+            root, target.cpu().numpy(), float(damping) ** 0.5, tolerance / 10, tolerance, 0, 4 * _MOST_STEPS
+        )
         if found[1] == 7:
             raise AccuracyError("The fit did not converge; raise the tolerance, or add some damping.")
         change = torch.from_numpy(found[0]).to(target)

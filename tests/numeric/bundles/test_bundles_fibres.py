@@ -264,12 +264,14 @@ def test_several_vectors_chunks_and_bad_input(monkeypatch):
     with torch.inference_mode():
         bundle = net.bundle(x)
         assert_close(bundle.connection(z, v[:, 1]), together[:, 1])
+        assert_close(bundle.covariant(torch.clone, z, 1), bundle.push(z))
     assert together.dtype == torch.float32
     for call, message in [
         (lambda: bundle.push(z[:2]), "shape"),
         (lambda: bundle.push(z * torch.nan), "NaN"),
         (lambda: bundle.connection(z, z, "natural"), "unknown"),
         (lambda: bundle.gauge_residual(z, z, lambda p, a, b: (a * b).detach()), "undetached"),
+        (lambda: bundle.covariant(torch.detach, z), "undetached"),
         (lambda: bundle.frobenius_defect("vertical"), "whole number"),
     ]:
         with pytest.raises(InputError, match=message):

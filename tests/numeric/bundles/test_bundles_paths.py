@@ -40,6 +40,12 @@ def test_a_linear_leaf_ends_at_the_projection_in_h():
     assert np.allclose(path[0, -1], y[0] - raised @ (a @ raised).inverse() @ a @ (y - x)[0], atol=1e-5)
 
 
+def test_a_class_that_is_ruled_out_does_not_drift():
+    model, x = perceptron(3, 3), noise(2, 3)
+    path = Pullback(lambda p: model(p) + points(0, 0, -math.inf)).leaf(x, -x)
+    assert (path.drift < 1e-7).all() and (path.progress > 0.01).all()
+
+
 def test_a_leaf_keeps_to_bounds():
     net, x, y = Pullback(lambda p: p.sum(dim=1)), points([0.2, 0.3, 0.5]), points([1, 1, 0])
     assert_close(net.leaf(x, y)[0, -1], points(2, 2, -1) / 3, atol=1e-4, rtol=0)
