@@ -189,6 +189,10 @@ class _Reader:
 
     def _fraction(self, top: list[Item], bottom: list[Item]) -> str:
         if top[:1] == bottom[:1] and top[:1] in ([r"\partial"], ["d"]) and len(bottom) > 1:
+            if top[1:2] == ["^"]:
+                raise InputError(
+                    r"A higher derivative is not understood; repeat \frac{\partial}{\partial x}."
+                )
             if top[0] == "d" and "d" in self._declared:
                 raise _two_ways("d over d", r"write \partial for a derivative")
             inner = self._read(top[1:]) if top[1:] else self._operand("a derivative")

@@ -36,6 +36,13 @@ def test_the_first_example_passes(verify):
     assert out.endswith("3 proved, 1 confirmed\n")
 
 
+def test_the_manuals_file_passes(verify):
+    (text,) = re.findall(
+        r"```toml\n(.*?)```", (ROOT / "docs/verifying.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    assert verify(text)[0] == 0
+
+
 def test_format_1_with_every_section(verify):
     text = """format = 1
 [families.counts]

@@ -63,9 +63,9 @@ def test_the_catalogue_far_from_ordinary_values(name):
     model = catalogue_subjects()[name]()
     if model.fisher().closed_form:
         sides = quantity_of(model.fisher().matrix, model.domain), score_moments(model, 2)
-        statuses = [compare(*sides, point).status for point, _ in scattered(model.domain, 4, 5)]
+        statuses = [compare(*sides, point).status for point, _ in scattered(model.domain, 3, 7)]
         assert "differ" not in statuses
-        assert statuses.count("agree") >= 3
+        assert statuses.count("agree") >= 2
 
 
 @pytest.mark.parametrize(

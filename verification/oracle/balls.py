@@ -12,6 +12,10 @@ from ...geometry.algebra.calculus import OrderDerivative
 from ...geometry.algebra.tape import Operation
 from .quantity import NO_VALUE
 
+# FLINT's time for these grows with the order.
+_SERIES = (sp.besseli, sp.besselk, sp.besselj, sp.uppergamma, sp.lowergamma, sp.expint, sp.polylog)
+_HIGHEST_ORDER = 10_000
+
 _OUTSIDE: dict[Any, Callable[..., bool]] = {
     sp.log: lambda z: z < 0,
     sp.Pow: lambda base, exponent=None: exponent is not None and base < 0 and not exponent.contains_integer(),
@@ -22,7 +26,7 @@ _OUTSIDE: dict[Any, Callable[..., bool]] = {
 
 def _order_derivative(node: Any) -> Operation:
     """A central difference whose step shrinks as the precision grows."""
-    n, function = int(node.args[0]), ball_operation(node.of(*sp.symbols("order z")))
+    n, function = int(node.args[0]), ball_backend(node.of(*sp.symbols("order z")))
     assert function is not None
 
     def operation(_: arb, order: arb, z: arb) -> arb:
@@ -45,7 +49,12 @@ def _relation(node: Any) -> Operation:
 def ball_backend(node: sp.Basic) -> Operation | None:
     if isinstance(node, OrderDerivative):
         return _order_derivative(node)
-    return _relation(node) if isinstance(node, sp.Rel) else ball_operation(node)
+    if isinstance(node, sp.Rel):
+        return _relation(node)
+    operation = ball_operation(node)
+    if operation is not None and isinstance(node, _SERIES):
+        return lambda order, z: operation(order, z) if abs(order) < _HIGHEST_ORDER else arb.nan()
+    return operation
 
 
 def strict_backend(node: sp.Basic) -> Operation | None:
