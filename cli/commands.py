@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from .claims.commands import verify
 from .families.commands import derive, generate
-from .networks.commands import analyze, demo
+from .importance.commands import importance
+from .networks.commands import analyze, attack, demo
 
 app = typer.Typer(
     help="Exact Fisher geometry of densities and trained networks.",
@@ -15,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (derive, generate, analyze, demo):
+for command in (derive, generate, verify, analyze, attack, importance, demo):
     app.command()(command)
 
 
