@@ -10,6 +10,7 @@ from .claims import (
     check_expectation,
     check_fisher,
     check_forms,
+    check_gauge,
     check_geodesic,
     check_kl,
     check_kl_series,
@@ -17,7 +18,7 @@ from .claims import (
     check_pullback,
 )
 from .crosschecks.generated import check_generated
-from .crosschecks.registry import cross_check, cross_check_catalogue
+from .crosschecks.registry import cross_check, cross_check_catalogue, cross_check_map
 from .verdict import Counterexample, Verdict
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "check_expectation",
     "check_fisher",
     "check_forms",
+    "check_gauge",
     "check_generated",
     "check_geodesic",
     "check_kl",
@@ -40,4 +42,5 @@ __all__ = [
     "check_pullback",
     "cross_check",
     "cross_check_catalogue",
+    "cross_check_map",
 ]

@@ -22,7 +22,7 @@ _CLAIM_KEYS = {"name": str, "kind": str, "note": str, "entry": str | int | list,
 _TABLES = dict.fromkeys(("where", "definitions", "parameters", "constants", "mapping", "other"), dict)
 _TYPES = {**_TABLES, "plane": list, "indices": list, "order": int}
 # These hold formulas, in which a family's name means nothing.
-_FORMULAS = ("claim", "lhs", "rhs", "formula", "curve", "alpha", "time", "of", "entry")
+_FORMULAS = ("claim", "lhs", "rhs", "formula", "curve", "alpha", "time", "of", "entry", "theta")
 
 
 class Claim(NamedTuple):
@@ -120,7 +120,7 @@ def _claim(table: Any, number: int, line: int | None, file: Mapping[str, Any], p
     )
     for key, value in arguments.items():
         with _within(f"{place}, key '{aliases[0] if aliases and key == 'model' else key}'"):
-            if key in ("family", "model") or (
+            if key in ("family", "model", "h") or (
                 key not in _FORMULAS and isinstance(value, str) and value in file["defined"]
             ):
                 arguments[key] = _subject(value, file["defined"])

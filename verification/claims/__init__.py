@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..bundles.gauge import check_gauge
 from ..verdict import Verdict
 from .connections import check_christoffels, check_curvature, check_dual
 from .distances import check_distance
@@ -27,4 +28,5 @@ KINDS: dict[str, Callable[..., Verdict]] = {
     "distance": check_distance,
     "geodesic": check_geodesic,
     "forms": check_forms,
+    "gauge": check_gauge,
 }

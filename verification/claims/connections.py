@@ -144,12 +144,12 @@ def check_dual(model: Manifold, connection: Any, dual: Any, **options: Unpack[Op
     ('proved', 'refuted')
     """
     metric = metric_of(model)
-    first = _affine(model, connection)
+    first = affine_of(model, connection)
     domain = Domain.union([model.constants, first.constants, model.parameters])
     definition = tensors.dual(metric_quantity(model), first.symbols(), model.coordinates)
     truth = Side(definition, lambda: first.derived().dual(metric).christoffels())
     if not is_code(dual) and not _is_array(dual):
-        second = _affine(model, dual, first)
+        second = affine_of(model, dual, first)
         domain = Domain.union([model.constants, first.constants, second.constants, model.parameters])
         dual = second.side()
     return judge(tensor_question(truth, model, (-1, 1, 1), domain), dual, options)
@@ -159,7 +159,7 @@ def _is_array(connection: Any) -> bool:
     return "[" in connection if isinstance(connection, str) else np.ndim(as_formulas(connection)) > 0
 
 
-def _affine(model: Manifold, connection: Any, first: Affine | None = None) -> Affine:
+def affine_of(model: Manifold, connection: Any, first: Affine | None = None) -> Affine:
     if _is_array(connection):
         connection = Connection(connection, model.parameters, model.constants)
     if not isinstance(connection, Connection):

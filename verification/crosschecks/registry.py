@@ -6,7 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...geometry import Family, FisherlabError, InputError, LogPartition, Metric, VonMisesFisher, families
+from ...geometry import (
+    Family,
+    FisherlabError,
+    InputError,
+    LogPartition,
+    Map,
+    Metric,
+    VonMisesFisher,
+    families,
+)
 from ..verdict import Verdict
 
 Check = Callable[[], Verdict | None]
@@ -54,7 +63,7 @@ def _checks(subject: Any, metric: Metric | None, x: Any) -> dict[str, Check]:
         return {"network": lambda: check_network(subject, x)}
     raise InputError(
         f"A {type(subject).__name__} cannot be cross-checked; "
-        "pass a Family, Metric, VonMisesFisher or Pullback."
+        "pass a Family, Metric, VonMisesFisher or Pullback, or a Map to cross_check_map."
     )
 
 
@@ -95,6 +104,20 @@ def cross_check(
     }
     reason = "".join(f"; {label}: {', '.join(names)}" for label, names in notes.items() if names)
     return replace(parts[first], reason=parts[first].reason + reason, parts=parts)
+
+
+def cross_check_map(formulas: Map, net: Any = None) -> Verdict:
+    """Do the formulas and the network give the same bundles, connections and weight metric? `parts` has each.
+
+    The map's constants stand for the model's weights, in the order of `parameters()`. Without `net`, the
+    formulas are run as a torch model.
+
+    >>> cross_check_map(Map(["x y", "a x"], "logits", {"x": "(0, oo)", "y": "R"}, {"a": "R"})).status
+    'confirmed'
+    """
+    from ..bundles.both_ways import held_both_ways
+
+    return held_both_ways(formulas, net)
 
 
 def catalogue_subjects() -> dict[str, Callable[[], Any]]:
