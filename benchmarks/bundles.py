@@ -3,11 +3,12 @@
 import time
 
 import torch
-from fisherlab.cli.networks import demonstration, digits
+from fisherlab.cli.networks import demonstration
 from fisherlab.numeric import Pullback
 from torch import nn
 
 from .timing import best, header, row
+from .trained import cnn
 
 LEAVES, TIMED_LEAVES, TRANSPORTS = 100, 5, 4
 
@@ -56,7 +57,7 @@ def products(name, model, x, *, with_nngeometry):
         implicit, vector = FIM(model, loader, PMatImplicit), PVector.from_model(model)
         (other,) = best(lambda: implicit.mv(vector), rounds=1)
     fastest = min(peer, other) if with_nngeometry else peer
-    ratios = (f"{fastest / ours:.1f}×" for ours in (once, first_twenty, again))
+    ratios = (fastest / ours for ours in (once, first_twenty, again))
     row(name, len(x), peer, other, once, again, *ratios, error)
 
 
@@ -104,10 +105,10 @@ def gauge(model, x, y):
 
 def main():
     images, labels = map(torch.from_numpy, demonstration.mnist())
-    model = digits.train(images[1000:], labels[1000:], 10)
+    model = cnn("MNIST").requires_grad_()
     torch.manual_seed(0)
     columns = ("curvlinops, s", "NNGeometry, s", "one product, s", "each later one, s")
-    header("model", "inputs", *columns, "ratio, one", "first 20", "later", "relative difference")
+    header("model", "inputs", *columns, "× one product", "× first 20", "× later ones", "relative difference")
     products("the demo's CNN", model, images[:128], with_nngeometry=True)
     products("784-512-512-10", perceptron(512, 10), images[:1000], with_nngeometry=True)
     products("784-512-512-100", perceptron(512, 100), images[:1000], with_nngeometry=False)

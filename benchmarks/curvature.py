@@ -69,4 +69,4 @@ def main():
     for name in NAMES:
         runs = [cold(way, name, LIMIT) for way in (ours, einsteinpy, plain)]
         cells = (f"{seconds:.3g} ({'no answer' if r is None else len(str(r))})" for seconds, r in runs)
-        row(name, *cells, *(f"{'>' * (r is None)}{seconds / runs[0][0]:.0f}" for seconds, r in runs[1:]))
+        row(name, *cells, *(seconds / runs[0][0] for seconds, _ in runs[1:]))

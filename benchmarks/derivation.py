@@ -45,13 +45,13 @@ def outcome(name, theirs, exact):
 
 
 def main():
-    header("family", "fisherlab s", "SymPy s", "SymPy's answer")
+    header("family", "fisherlab s", "SymPy s", "SymPy's answer", "× SymPy")
     results = []
     for name in NAMES.split():
         (seconds, exact), (their_seconds, theirs) = cold(ours, name, LIMIT), cold(plain, name, LIMIT)
         assert not exact.has(sp.Integral, sp.Sum)
         results.append((seconds, their_seconds, outcome(name, theirs, exact)))
-        row(name, *results[-1])
+        row(name, *results[-1], their_seconds / seconds if results[-1][2] == "right" else "")
     times, solved = [r[0] for r in results], [r for r in results if r[2] == "right"]
     print(f"\nfisherlab: median {statistics.median(times):.2f} s, longest {max(times):.2f} s.")
     ratio = statistics.median(theirs / seconds for seconds, theirs, _ in solved)

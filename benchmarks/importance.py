@@ -54,7 +54,9 @@ def command(x):
 
 
 def main():
-    header("seconds", "InWaMaDi", "the command, from CSV", "GaussianMixture, given the blocks", "local PCA")
+    header(
+        "seconds", "InWaMaDi", "the command, from CSV", "× GaussianMixture, given the blocks", "× local PCA"
+    )
     estimator = InWaMaDi(random_state=0)
     for rows, width in ((2000, 60), (100_000, 100)):
         for name, x in (
@@ -63,7 +65,7 @@ def main():
         ):
             ours = seconds(estimator.fit, x)
             peers = seconds(by_scikit_learn, x, estimator.blocks_), seconds(baselines.local_pca, x)
-            row(f"{rows:,} × {width}, {name}", ours, command(x), *peers)
+            row(f"{rows:,} × {width}, {name}", ours, command(x), *(peer / ours for peer in peers))
     row(
         "2,000 × 3, a sphere, by the flow",
         seconds(InWaMaDi("flow").fit, tasks.normals_task("sphere", 0, 0)[0]),

@@ -94,9 +94,10 @@ def main():
             per_input(vmapped, model, images[: min(size, 256)], (size,)) / ours,
         )
     exact = 1e3 * best(lambda: net.rotation_rate(images[:128]), rounds=3)[0] / 128
-    print(
-        f"\nRotation rate: {exact:.2f} ms an image, against {per_input(differences, model, images[:64]):.2f} by differences\n"
-    )
+    print()
+    header("rotation rate", "ms an image", "× central differences")
+    row("the demo's CNN", exact, per_input(differences, model, images[:64]) / exact)
+    print()
 
     header("network", "batch", "ms an input", "× vmap", "× loop")
     wide = nn.Sequential(

@@ -112,9 +112,9 @@ def main():
         "later calls, s",
         "peak GB",
         "eigsh, s",
-        "× first",
-        "× later",
-        "plenoptic, s",
+        "× eigsh, first call",
+        "× eigsh, later",
+        "× plenoptic",
         "its error",
     )
     for case in CASES:
@@ -123,5 +123,5 @@ def main():
         np.testing.assert_allclose(values, expected, rtol=TOLERANCE)
         wanted = find_spec("plenoptic") and case == next(iter(CASES))
         power = cold(prepare, (case, "plenoptic"), 120)[1] if wanted else None
-        peer = (power[1], float(abs(power[0] / expected - 1).max())) if power else ("", "")
+        peer = (power[1] / first, float(abs(power[0] / expected - 1).max())) if power else ("", "")
         row(case, first, min(later), memory, lanczos, lanczos / first, lanczos / min(later), *peer)

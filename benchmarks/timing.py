@@ -1,8 +1,13 @@
 """Clocks and tables."""
 
+import importlib
 import multiprocessing
 import time
 import timeit
+from itertools import takewhile
+
+RATIOS = []
+_columns = []
 
 
 def best(*works, rounds=5):
@@ -40,7 +45,7 @@ def cold(prepare, name, limit):
     return outcome
 
 
-def row(*cells):
+def _line(*cells):
     print(
         "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
         flush=True,
@@ -48,5 +53,22 @@ def row(*cells):
 
 
 def header(*cells):
-    row(*cells)
+    _columns[:] = cells
+    _line(*cells)
     print("|---" * len(cells) + "|")
+
+
+def row(*cells):
+    """A number under a heading that starts with × is a peer's time over ours, and goes into `RATIOS` too."""
+    _line(*cells)
+    case = ", ".join(str(cell) for cell in takewhile(lambda cell: not isinstance(cell, float), cells[:2]))
+    RATIOS.extend(
+        (name, cell, case)
+        for name, cell in zip(_columns, cells, strict=True)
+        if name[0] == "×" and isinstance(cell, float)
+    )
+
+
+def ratios_of(section):
+    importlib.import_module(f"benchmarks.{section}").main()
+    return RATIOS

@@ -19,7 +19,7 @@ def first_verdict(index):
 
 def main():
     counts, seconds = {False: Counter(), True: Counter()}, []
-    for claim in claims(FALSE, TRUE):
+    for claim in claims(FALSE, TRUE, seed=2027):
         start = time.perf_counter()
         verdict = claim.verdict()
         seconds.append(time.perf_counter() - start)

@@ -11,3 +11,8 @@ class InputError(FisherlabError, ValueError):
 
 class AccuracyError(FisherlabError, ArithmeticError):
     """A number could not be computed to the promised accuracy, so none is returned."""
+
+
+def require_kind(value: object, kind: type, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"Got a {type(value).__name__}; give {wanted}.")

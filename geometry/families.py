@@ -9,7 +9,7 @@ import sympy as sp
 
 from .distributions.family import Family
 from .distributions.vmf import VonMisesFisher
-from .errors import InputError
+from .errors import InputError, require_kind
 
 _R, _POSITIVE, _UNIT, _COUNTS = "(-oo, oo)", "(0, oo)", "(0, 1)", "{0, 1, ...}"
 
@@ -192,6 +192,7 @@ def von_mises_fisher(n: int | str = "n") -> Family | VonMisesFisher:
 
 def named(call: str) -> Family:
     """The entry that text such as `gamma` or `categorical(10)` names."""
+    require_kind(call, str, "a name, such as 'gamma'")
     name, _, rest = call.strip().removesuffix(")").partition("(")
     build = CATALOGUE.get(name.strip().lower().replace("-", "_"))
     if build is None:

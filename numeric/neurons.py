@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..geometry import InputError
-from .bundles.arguments import count, finite
+from .bundles.arguments import bounded, finite
 from .compiled.metric import CompiledMetric
 from .network.outputs.heads import compiled
 
@@ -54,7 +54,7 @@ class ManifoldNeurons(nn.Module):
         size = dimension if self.metric is None else self.metric.dimension
         if not isinstance(size, Integral) or size < 1 + spherical:
             raise InputError("A sphere needs the number of its points' components, as in dimension=3.")
-        shape = (count(units, "units"), int(size))
+        shape = (bounded(units, "units"), int(size))
         self.free_points = nn.Parameter(self._first_points(shape, points).to(torch.get_default_dtype()))
         self.free_covectors = nn.Parameter(torch.randn(shape) / shape[1] ** 0.5)
 
@@ -90,6 +90,8 @@ class ManifoldNeurons(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(..., coordinates) ↦ (..., units)."""
+        if not isinstance(x, Tensor) or not x.is_floating_point():
+            raise InputError("The points are not a tensor of floats; give one.")
         q = self.base_points()
         if x.shape[-1:] != q.shape[1:]:
             raise InputError(f"The points have shape {tuple(x.shape)}; give them as (..., {q.shape[1]}).")

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from ..geometry import InputError
 from ..numeric import CompiledMetric
+from .arguments import numbers
 
 
 def curvature_map(
@@ -18,12 +19,16 @@ def curvature_map(
     log: bool = False,
 ) -> Figure:
     """The scalar curvature over a box, under geodesics between pairs of points, dotted at equal steps."""
-    if metric.dimension != 2 or len(limits) != 2:
-        raise InputError(
-            "A map takes a metric with two coordinates, and limits for each; pull back to a plane."
-        )
+    if not isinstance(metric, CompiledMetric) or metric.dimension != 2:
+        raise InputError("A map takes a compiled metric with two coordinates; pull back to a plane.")
     grid = np.stack(
-        np.meshgrid(*((np.geomspace if log else np.linspace)(*ends, 80) for ends in limits)), axis=-1
+        np.meshgrid(
+            *(
+                (np.geomspace if log else np.linspace)(low, high, 80)
+                for low, high in numbers(limits, "limits", 2, 2)
+            )
+        ),
+        axis=-1,
     )
     figure = Figure(figsize=(5.6, 4.4), layout="constrained")
     axes = figure.subplots()

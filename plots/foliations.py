@@ -12,8 +12,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 from ..geometry import InputError
+from ..geometry.errors import require_kind
 from ..numeric import Analysis, Pullback
 from ..numeric.arrays import detached
+from .arguments import numbers
 
 PANELS = ("leaves", "ellipses", "rotation")
 _RESOLUTION = 90
@@ -154,9 +156,11 @@ def plane_map(
 
     An ellipse is long where the output is sensitive. `points` and `paths` are drawn on every panel.
     """
+    require_kind(net, Pullback, "a Pullback of the network")
     panels = [panels] if isinstance(panels, str) else panels
     if not panels or not set(panels) <= set(PANELS):
         raise InputError(f"The panels are {panels!r}; choose from {', '.join(PANELS)}.")
+    numbers(limits, "limits", 2, 2)
     grid = _grid(limits, _RESOLUTION)
     has_regions = _has_regions(net, net.analyze(grid[0, :1]))
     sampled = _Sampled(net, grid, grid) if has_regions or set(panels) != {"ellipses"} else None
@@ -194,6 +198,7 @@ def sphere_map(
     figure = Figure(figsize=(5.4 * len(nets), 3.1), layout="constrained")
     grid = figure.subplots(1, len(nets), squeeze=False, subplot_kw={"projection": "hammer"})[0]
     for axes, (title, net) in zip(grid, nets.items(), strict=True):
+        require_kind(net, Pullback, "a Pullback of the network")
         sampled = _Sampled(net, inputs, places)
         sampled.regions(axes)
         sampled.leaves(axes)

@@ -7,6 +7,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from .arguments import numbers, require_names
+
 _LONGEST_NAME = 32
 _MOST_POINTS = 3000
 
@@ -18,7 +20,8 @@ def _short(name: object) -> str:
 
 def importance_bars(importances: ArrayLike, names: Sequence[object] | None = None, top: int = 20) -> Figure:
     """The `top` features, beside a line at the share that each would have if all were equal."""
-    values = np.asarray(importances, float)
+    values = numbers(importances, "importances", None)
+    require_names(values if names is None else names, len(values))
     order = np.argsort(-values, kind="stable")[:top]
     figure = Figure(figsize=(6, 0.9 + 0.24 * len(order)), layout="constrained")
     axes = figure.subplots()
@@ -43,7 +46,8 @@ def directions_over_scatter(
     Both axes span equally many standard deviations, so that normals look normal. A stroke is short where the
     direction leaves the plane.
     """
-    x, normals = np.asarray(points, float), np.asarray(directions, float)
+    x = numbers(points, "points", None, None)
+    normals = numbers(directions, "directions", None, x.shape[1])
     scale = x.std(axis=0)
     normals = normals * scale
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
@@ -64,7 +68,7 @@ def directions_over_scatter(
 
 def masks_over_images(images: ArrayLike, foreground: ArrayLike) -> Figure:
     """A row of images, above the same with their background veiled. Channels may come first or last."""
-    pictures, chances = np.asarray(images, float), np.asarray(foreground, float)
+    pictures, chances = numbers(images, "images"), numbers(foreground, "foreground", None, None, None)
     if pictures.ndim == 4 and pictures.shape[1:3] != chances.shape[1:]:
         pictures = np.moveaxis(pictures, 1, 3)
     pictures = pictures.reshape(*chances.shape, -1)
@@ -86,7 +90,8 @@ def importance_map(pixels: ArrayLike) -> Figure:
     figure = Figure(figsize=(4, 3.3), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(
-        axes.imshow(np.asarray(pixels, float), vmin=0, interpolation="nearest"), label="importance"
+        axes.imshow(numbers(pixels, "pixels", None, None), vmin=0, interpolation="nearest"),
+        label="importance",
     )
     axes.set(xlabel="column", ylabel="row")
     return figure

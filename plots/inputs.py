@@ -7,6 +7,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from .arguments import numbers
+
 _MOST_BARS = 12
 
 
@@ -35,8 +37,8 @@ def signed_shades(change: Any) -> NDArray:
 def input_and_direction(x: ArrayLike, direction: ArrayLike) -> Figure:
     """An image beside a direction in its space; for other data, the direction's largest components."""
     figure = Figure(figsize=(3, 1.5), layout="constrained")
-    direction = np.asarray(direction, float)
-    image, change = as_image(np.asarray(x, float)), as_image(direction)
+    direction = numbers(direction, "direction")
+    image, change = as_image(numbers(x, "x")), as_image(direction)
     if image is None or change is None:
         largest = np.sort(np.argsort(-abs(direction.ravel()))[:_MOST_BARS])
         axes = figure.subplots()

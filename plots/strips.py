@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 from ..geometry import InputError
-from ..numeric.arrays import detached
+from .arguments import numbers
 from .inputs import as_image
 
 
@@ -29,7 +29,7 @@ def image_strips(
     `limits` are the pixel values of white and black, or of no and full colour; by default those of the
     first points and targets.
     """
-    paths = np.asarray(detached(paths), float)
+    paths = numbers(paths, "paths")
     if paths.ndim < 4 or not len(paths) or as_image(paths[0, 0]) is None or count < 2:
         raise InputError(
             f"The paths have shape {paths.shape}; give (batch, points, *image shape), and a count above 1."
@@ -37,7 +37,7 @@ def image_strips(
     rows = np.stack([_evenly_spaced(path, count) for path in paths])
     known = paths[:, :1]
     if targets is not None:
-        ends = np.asarray(detached(targets), float)
+        ends = numbers(targets, "targets")
         if ends.shape != paths[:, 0].shape:
             raise InputError(f"The targets have shape {ends.shape}; give shape {paths[:, 0].shape}.")
         rows, known = (np.concatenate([part, ends[:, None]], axis=1) for part in (rows, known))

@@ -1,12 +1,13 @@
 """Fields of subspaces of the tangent spaces."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
 
 import sympy as sp
 from sympy import ImmutableMatrix as Matrix
 
+from ..errors import require_kind
 from ..tensors.metric import Metric
 from ..tensors.space import Vector
 from .matrices import Algebra, columns_of
@@ -22,6 +23,8 @@ class Distribution:
     """
 
     def __init__(self, fields: Sequence[Vector], metric: Metric) -> None:
+        require_kind(fields, Iterable, "a list of vector fields")
+        require_kind(metric, Metric, "a Metric")
         columns = Matrix.hstack(
             Matrix.zeros(metric.dimension, 0), *(Matrix(metric.vector(f)) for f in fields)
         )

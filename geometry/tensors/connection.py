@@ -11,7 +11,7 @@ from ..algebra.calculus import REMAINDERS
 from ..algebra.domain import Domain
 from ..algebra.field import Field
 from ..algebra.fractions import Fraction
-from ..errors import InputError
+from ..errors import InputError, require_kind
 from ..reading.formulas import read_array
 from ..reading.ranges import Declarations
 from .space import Space
@@ -116,6 +116,7 @@ class Connection(Space):
 
     def dual(self, metric: "Metric") -> "Connection":
         """The connection ∇* with Z g(X, Y) = g(∇_Z X, Y) + g(X, ∇*_Z Y)."""
+        require_kind(metric, Space, "a Metric, such as family.fisher()")
         if metric.coordinates != self.coordinates:
             raise InputError(
                 f"The metric is in {metric.coordinates} and the connection in {self.coordinates}; "

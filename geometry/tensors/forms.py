@@ -8,7 +8,7 @@ import sympy as sp
 
 from ..algebra.calculus import derivative
 from ..algebra.field import tidy
-from ..errors import InputError
+from ..errors import InputError, require_kind
 from ..reading.formulas import Formula, read_formula
 from .connection import Connection
 from .space import Space, Vector
@@ -28,6 +28,7 @@ class Form:
     """
 
     def __init__(self, components: Mapping[Any, Formula] | Formula, space: Space) -> None:
+        require_kind(space, Space, "the family or Metric that the form lives on")
         self.space = space
         given = components if isinstance(components, Mapping) else {(): components}
         terms = [
@@ -116,6 +117,7 @@ class Form:
 
     def wedge(self, other: "Form") -> "Form":
         """The exterior product, also written `a ^ b`."""
+        require_kind(other, Form, "a Form")
         self._require_same_space(other.space)
         terms = ((a + b, f * g) for a, f in self._terms.items() for b, g in other._terms.items())
         return self._like(terms, self.degree + other.degree)
@@ -149,6 +151,7 @@ class Form:
 
     def covariant(self, connection: Connection, vector: Vector) -> "Form":
         """The covariant derivative, for which ∇_X dθᵏ = -Γᵏᵢⱼ Xⁱ dθʲ."""
+        require_kind(connection, Connection, "a Connection, such as family.connection(alpha)")
         self._require_same_space(connection)
         x, gamma, indices = self.space.vector(vector), connection.christoffels(), range(self.space.dimension)
         return self._derivation(

@@ -11,7 +11,7 @@ from ..algebra.balls import evaluate
 from ..algebra.calculus import REMAINDERS, derivative, substitute
 from ..algebra.domain import Domain
 from ..algebra.field import shortened, tidy
-from ..errors import InputError
+from ..errors import InputError, require_kind
 from ..integration.quadrature import with_remainders
 from ..reading.formulas import Formula, read_array
 from ..reading.names import spelling
@@ -155,8 +155,8 @@ class Metric(Space):
         {s: s*y1**2/2 + s*y1 + s}
         """
         names = names or [f"y{i + 1}" for i in range(self.dimension)]
-        if len(names) != self.dimension or not isinstance(order, int) or order < 1:
-            raise InputError(f"Give {self.dimension} name(s) and a whole order of at least 1.")
+        if len(names) != self.dimension or not isinstance(order, int) or not 1 <= order <= 12:
+            raise InputError(f"Give {self.dimension} name(s) and a whole order from 1 to 12.")
         normal = declare(dict.fromkeys(names, "R"), self.domain).symbols
         point = self.by_coordinate(at or {}, self.names)
         self.require_inside(point, self.domain)
@@ -176,6 +176,7 @@ class Metric(Space):
         >>> Metric("[[1/r]]", parameters={"r": "(0, oo)"}).pullback({"r": "exp(t)"}, {"t": "R"}).matrix
         Matrix([[exp(t)]])
         """
+        require_kind(mapping, Mapping, "a dict from each old coordinate to its formula")
         given = {spelling(str(key)) for key in mapping}
         kept = Domain(
             tuple(entry for entry in self.constants.entries if spelling(entry[0].name) not in given)

@@ -10,10 +10,19 @@ from torch import Tensor
 from ...geometry import InputError
 from ..network.models.inputs import as_tensor
 
+_MOST = 100_000
+
 
 def count(value: Any, name: str, least: int = 1) -> int:
     if not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} is {value!r}; give a whole number, at least {least}.")
+    return int(value)
+
+
+def bounded(value: Any, name: str) -> int:
+    """A count that sets the time or memory taken."""
+    if count(value, name) > _MOST:
+        raise InputError(f"{name} is {value:,}; give at most {_MOST:,}.")
     return int(value)
 
 
@@ -26,8 +35,8 @@ def small(value: Any, name: str) -> float | None:
 def finite(given: Any, what: str) -> Tensor:
     """As float64, where a list of decimals keeps all its digits."""
     values = as_tensor(given, what).detach()
-    if values.is_complex() or not values.isfinite().all():
-        raise InputError(f"{what} hold NaN, infinity or complex numbers; give finite real ones.")
+    if not values.isfinite().all():
+        raise InputError(f"{what} hold NaN or infinity; give finite ones.")
     return values.to(torch.float64, copy=True)
 
 

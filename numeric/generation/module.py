@@ -177,6 +177,6 @@ def generate_code(metric: Metric, target: str = "torch", constants: Mapping[Any,
     """
     if not isinstance(metric, Metric):
         raise InputError(f"A {type(metric).__name__} is not a Metric; for a family, pass family.fisher().")
-    if target not in _TARGETS:
+    if str(target) not in _TARGETS:
         raise InputError(f"The target {target!r} is unknown; choose from {', '.join(_TARGETS)}.")
     return _Module(metric, target, constants).text()

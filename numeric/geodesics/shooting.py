@@ -80,6 +80,8 @@ class Shooter:
                 sizes[accepted] >= 1 - times[accepted], 1, times[accepted] + sizes[accepted]
             )
             sizes[active] = size * np.clip(0.85 * error ** (-1 / 8), 0.3, 4)
+            # No shorter step helps where the path's own start has no acceleration.
+            sizes[active] *= np.isfinite(rates[0]).all(axis=(1, 2))
             active = active[(times[active] < 1) & (sizes[active] > _SHORTEST_STEP * times[active] + 1e-200)]
         return state, times, np.array(history)
 

@@ -101,6 +101,10 @@ class Network:
         own_bytes: Callable[[Plan, int], int] | None = None,
     ) -> list[Any]:
         """Each of `measure`'s results over the whole batch, as the same kind of array as x."""
+        if not isinstance(keywords, Mapping | None) or not all(
+            isinstance(name, str) for name in keywords or ()
+        ):
+            raise InputError("model_kwargs is not a dict by name; give the model's keyword arguments as one.")
         batch = as_batch(x, tokens=self.layer is not None)
         keep_graph = differentiable and batch.requires_grad and torch.is_grad_enabled()
         batch = batch if keep_graph else batch.detach()

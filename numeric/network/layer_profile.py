@@ -31,7 +31,7 @@ class Profiler:
             # A Sequential's output is its last layer's, and a shared module is listed under its first name.
             firsts = {m: name for name, m in reversed(modules.items()) if not isinstance(m, nn.Sequential)}
             names = list(firsts.values())
-        names = [names] if isinstance(names, str) else names
+        names = names if isinstance(names, list | tuple) else [str(names)]
         self._modules = {(stem := Layer(model, name).name): modules[stem] for name in names}
         self.sizes: dict[str, int] = {}
 

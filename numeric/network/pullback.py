@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
-from ..bundles.arguments import count
+from ..bundles.arguments import bounded, count
 from ..bundles.bundle import Bundle
 from ..bundles.composition import composed
 from ..bundles.paths import curves, geodesics, leaves, lengths, lines, ranks, transport
@@ -227,9 +227,9 @@ class Pullback:
         `method` is "kl", "spectral" or "two-step". The result has the `.kl` reached, the `.predicted_kl`
         ½ε²λ₁, and whether the prediction `.changed`.
         """
-        if method not in METHODS:
+        if str(method) not in METHODS:
             raise InputError(f"The method {method!r} is unknown; choose from {', '.join(METHODS)}.")
-        budgets, steps = as_tensor(epsilon, "The budgets").detach().double(), count(steps, "steps")
+        budgets, steps = as_tensor(epsilon, "The budgets").detach().double(), bounded(steps, "steps")
         if budgets.shape not in ((), np.shape(x)[:1]) or not (budgets.isfinite() & (budgets >= 0)).all():
             raise InputError("epsilon must be a finite length of at least 0, or one for each input.")
 
@@ -266,7 +266,7 @@ class Pullback:
 
         Each is checked on the model, so its distance is an upper bound. It is infinite where none was found.
         """
-        steps = count(steps, "steps")
+        steps = bounded(steps, "steps")
 
         def attacked(site: Site) -> list[Tensor]:
             metric = site.metric()

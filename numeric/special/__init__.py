@@ -30,8 +30,8 @@ def log_gamma(z: Any) -> Array:
 
 
 def _order(order: Any) -> float:
-    if not isinstance(order, int | float) or not order > -1:
-        raise InputError(f"The order is {order!r}; give one number above -1.")
+    if not isinstance(order, int | float) or not -1 < order < 1e300:
+        raise InputError(f"The order is {order!r}; give one finite number above -1.")
     return order
 
 

@@ -11,7 +11,7 @@ from ...network.batches import Keywords, Network, Options, Site
 from ...network.local.metric import LEAST_GAP
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import count, finite
+from ..arguments import bounded, count, finite
 from ..fibres import flat
 from ..outputs import Outputs
 from .lines import displacement, dot, on_sphere, targets
@@ -83,7 +83,7 @@ class _Directions:
 def singular_curve(
     network: Network, x: Any, length: Any, index: int, steps: int, keywords: Keywords, options: Options
 ) -> Any:
-    index, steps, lengths = count(index, "index", 0), count(steps, "steps"), finite(length, "The lengths")
+    index, steps, lengths = count(index, "index", 0), bounded(steps, "steps"), finite(length, "The lengths")
     total = as_tensor(x, "The inputs").shape[:1]
     if lengths.shape not in ((), total):
         raise InputError("length must be one number, or one for each input.")

@@ -15,7 +15,7 @@ from ...input_metrics.spheres import Tangent
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import count, small
+from ..arguments import bounded, small
 from ..connections import Along
 from ..fibres import Fibre, each_chunk, identity
 from .chords import by_chords
@@ -30,7 +30,7 @@ def geodesic(
     network: Network, x: Any, end: Any, steps: int, tolerance: Any, keywords: Keywords, options: Options
 ) -> Any:
     steps, tolerance, inputs = (
-        count(steps, "steps"),
+        bounded(steps, "steps"),
         small(tolerance, "tolerance"),
         as_tensor(x, "The inputs"),
     )

@@ -11,7 +11,7 @@ from ...network.attacks.room import Room
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import count, small
+from ..arguments import bounded, small
 from ..fibres import Fibre, each_chunk, flat, reciprocal
 from .lines import displacement, dot, moved, on_sphere, targets
 
@@ -34,7 +34,7 @@ def leaf(
     options: Options,
 ) -> Any:
     steps, tolerance, inputs = (
-        count(steps, "steps"),
+        bounded(steps, "steps"),
         small(tolerance, "tolerance"),
         as_tensor(x, "The inputs"),
     )

@@ -27,7 +27,9 @@ class Weights:
         wanted = set(known.values())
         if names is not None:
             wanted = {
-                p for name in ([names] if isinstance(names, str) else names) for p in _named(known, name)
+                p
+                for name in (names if isinstance(names, list | tuple) else [str(names)])
+                for p in _named(known, name)
             }
         self.by_name = {name: p.requires_grad_() for name, p in module.named_parameters() if p in wanted}
         if not self.by_name:
@@ -60,9 +62,9 @@ class Weights:
                 parts[name].copy_(tensor)
         else:
             flat = as_tensor(change, "The changes of the weights").detach()
-        if flat.shape != (self.size,) or flat.is_complex():
+        if flat.shape != (self.size,) or not flat.sum().isfinite():
             raise InputError(
-                f"The change has shape {tuple(flat.shape)}; give {self.size:,} real values, or a dict."
+                f"The change has shape {tuple(flat.shape)}; give {self.size:,} finite values, or a dict."
             )
         return flat
 

@@ -12,22 +12,27 @@ from ....geometry import InputError
 
 
 def as_tensor(values: Any, what: str) -> Tensor:
-    if isinstance(values, Tensor):
-        return values
     try:
         # Nothing is written to it, so a read-only memory map need not be copied.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return torch.from_numpy(np.require(values, requirements="C"))
+            tensor = (
+                values
+                if isinstance(values, Tensor)
+                else torch.from_numpy(np.require(values, requirements="C"))
+            )
     except (TypeError, ValueError, RuntimeError):
         raise InputError(
             f"{what}, a {type(values).__name__}, are not an array of numbers; give one."
         ) from None
+    if tensor.is_complex():
+        raise InputError(f"{what} are complex; give their real and imaginary parts along a new axis.")
+    return tensor
 
 
 def as_batch(x: Any, *, tokens: bool = False) -> Tensor:
     """The inputs as a tensor of finite floats with a batch axis. With `tokens`, integers will do."""
     batch = as_tensor(x, "The inputs")
-    if not batch.is_floating_point() and (not tokens or batch.is_complex()):
+    if not batch.is_floating_point() and not tokens:
         raise InputError(
             f"The inputs are {str(batch.dtype).removeprefix('torch.')}; convert them to floats, scaled as "
             "the model was trained, or for tokens pass layer= with the name of the embedding."
