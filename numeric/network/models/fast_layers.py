@@ -33,6 +33,13 @@ class _Layer(torch.autograd.Function):
         return ctx.transpose(gradients[0]), None, None
 
 
+def _linear(x: Tensor, times: Transpose, transpose: Transpose) -> Tensor:
+    """A linear map whose derivatives of every order are these two functions, and nothing else."""
+    if not (torch.is_grad_enabled() and x.requires_grad):
+        return times(x)
+    return _Layer.apply(x, times, lambda g: _linear(g, transpose, times))
+
+
 def _channels_last(images: Tensor) -> Tensor:
     return images.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
@@ -70,7 +77,11 @@ def _convolution(
         unread = [(n + 2 * p - d * (k - 1) - 1) % s for n, k, s, p, d in spans]
 
         def transpose(g: Tensor) -> Tensor:
-            return torch.conv_transpose2d(g, weight, None, stride, padding, unread, groups, dilation)
+            return _linear(
+                g,
+                lambda z: torch.conv_transpose2d(z, weight, None, stride, padding, unread, groups, dilation),
+                lambda z: torch.conv2d(z, weight, None, stride, padding, dilation, groups),
+            )
 
     return _Layer.apply(
         x,
@@ -128,7 +139,7 @@ def _tiled_average(
     exact = size[0] % rows == 0 and size[1] % columns == 0 and not any(_pair(padding))
     if not exact or _pair(stride or tile) != tile or divisor_override or x.stride(1) != 1:
         return None
-    return _Layer.apply(
+    return _linear(
         x,
         lambda z: functional.avg_pool2d(z, tile).contiguous(),
         lambda g: functional.interpolate(_channels_last(g / (rows * columns)), size, mode="nearest-exact"),
