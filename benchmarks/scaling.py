@@ -26,7 +26,11 @@ def seconds(function, *arguments):
 
 def command(folder, *words):
     line = [sys.executable, "-m", "fisherlab.cli", *map(str, words)]
-    return seconds(lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True))
+    start = time.perf_counter()
+    finished = subprocess.run(line, cwd=folder, capture_output=True, text=True)
+    # The paper's claims include refuted ones, which give status 1.
+    assert finished.returncode <= (words[0] == "verify"), finished.stderr
+    return time.perf_counter() - start
 
 
 def commands():

@@ -30,7 +30,7 @@ def spectra(eigenvalues: ArrayLike) -> Figure:
         label="median, middle 90%",
     )
     decay.set(xticks=ranks[:: -(-len(ranks) // 12)], xlabel="rank", ylabel="eigenvalue")
-    decay.legend(frameon=False)
+    decay.legend(frameon=False, loc="upper right")
     top = values[values[:, 0] > 0, 0]
     if len(top):
         decay.set_yscale("log")

@@ -70,3 +70,19 @@ def test_examples(example, tmp_path, monkeypatch):
 def test_manual_lists_the_catalogue():
     page = (ROOT / "docs/catalogue.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `(\w+)", page, re.MULTILINE)) == set(families.CATALOGUE)
+
+
+@pytest.mark.parametrize("package", ["geometry", "numeric", "verification", "plots"])
+def test_reference_lists_every_public_name(package):
+    listed = re.findall(r"`(\w+)", (ROOT / "docs/reference.md").read_text(encoding="utf-8"))
+    assert set(importlib.import_module(f"fisherlab.{package}").__all__) <= set(listed)
+
+
+def test_manual_points_to_things_that_exist():
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/*.py"))
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        text = page.read_text(encoding="utf-8")
+        for name in re.findall(r"`(test_\w+)`", text):
+            assert f"def {name}(" in tests
+        for target in re.findall(r"\]\(([\w./]+\.(?:md|png|py|toml))", text):
+            assert (page.parent / target).exists(), (page, target)

@@ -66,7 +66,8 @@ class _Extras:
             np.concatenate([getattr(profile, part) for profile in profiles if profile.layers == names])
             for part in ("sensitivity", "rank", "rank_exact")
         )
-        typical = np.median(sensitivity, axis=0)
+        # The last layer is the output itself, which would nearly always come first.
+        typical = np.median(sensitivity, axis=0)[: max(len(names) - 1, 1)]
         return {
             "figure": reports.embedded(plots.layer_profile(names, sensitivity, rank)),
             "inputs": len(rank),

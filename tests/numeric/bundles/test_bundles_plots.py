@@ -36,5 +36,5 @@ def test_strips_are_spaced_by_length():
     assert [axes.images[0].get_array().mean() for axes in figure.axes] == [0, 0.5, 1, 1]
     with pytest.raises(InputError, match="image shape"):
         image_strips(np.zeros((1, 5, 2)))
-    with pytest.raises(InputError, match="two-dimensional"):
+    with pytest.raises(InputError, match="limits has shape"):
         plane_map(Pullback(torch.nn.Linear(3, 2)), [*BOX, (0, 1)])
