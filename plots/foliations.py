@@ -27,9 +27,9 @@ Limits = Sequence[tuple[float, float]]
 
 def _grid(limits: Any, count: int, *, centres: bool = False) -> NDArray:
     """(count, count, 2), in float32, which a function that hides its modules most likely takes."""
-    limits = np.asarray(limits, float)
-    if limits.shape != (2, 2) or not (np.isfinite(limits).all() and (limits[:, 0] < limits[:, 1]).all()):
-        raise InputError("A map takes two-dimensional inputs; give limits as [(left, right), (bottom, top)].")
+    limits = numbers(limits, "limits", 2, 2)
+    if not (np.isfinite(limits).all() and (limits[:, 0] < limits[:, 1]).all()):
+        raise InputError("The limits are empty or infinite; give them as [(left, right), (bottom, top)].")
     shares = (np.arange(count) + 0.5) / count if centres else np.linspace(0, 1, count)
     return np.stack(np.meshgrid(*(low + shares * (high - low) for low, high in limits)), axis=-1).astype(
         np.float32
@@ -160,7 +160,6 @@ def plane_map(
     panels = [panels] if isinstance(panels, str) else panels
     if not panels or not set(panels) <= set(PANELS):
         raise InputError(f"The panels are {panels!r}; choose from {', '.join(PANELS)}.")
-    numbers(limits, "limits", 2, 2)
     grid = _grid(limits, _RESOLUTION)
     has_regions = _has_regions(net, net.analyze(grid[0, :1]))
     sampled = _Sampled(net, grid, grid) if has_regions or set(panels) != {"ellipses"} else None

@@ -77,6 +77,9 @@ class Plan:
 
 def plan(probe: Chunk, alone: Chunk) -> Plan:
     """`probe` has one or two inputs, and `alone` only the first of them."""
+    # glibc returns freed memory to the system, to fault it in again for each chunk, until it has seen a
+    # block this large freed. The block is never touched, so this costs nothing.
+    torch.empty(31 << 20, dtype=torch.uint8)
     saved: dict[int, int] = {}
 
     def measure(tensor: Tensor) -> Tensor:
