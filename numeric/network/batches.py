@@ -155,7 +155,7 @@ class Network:
             if key not in self._plans:
                 self._plans[key] = plan(chunk([0, -1][: len(batch)]), chunk([0]))
             costs = self._plans[key]
-            kept = mask_for(costs.positions, mask, keywords)
+            kept = mask_for(costs.positions, mask, keywords, self.head.elementwise)
             positions = costs.positions.numel() if kept is None else int(kept.sum(dim=1).max())
             outputs, size = positions * self.head.size_for(costs.values), costs.shape.numel()
             exact = _is_exact(solver, costs, outputs, k, keep_graph)

@@ -54,7 +54,7 @@ class Chunk:
         if point.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
             raise self.no_gradient()
         if "positions" not in vars(self):
-            self.positions = Positions(scores.shape[1:-1], self.mask, self.keywords)
+            self.positions = Positions(scores.shape[1:-1], self.mask, self.keywords, self.head.elementwise)
         scores = self.positions.kept(scores)
         self.head.require_finite(scores)
         return scores

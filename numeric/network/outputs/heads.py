@@ -32,7 +32,7 @@ class Head:
 
     law: Callable[[Tensor, Tensor], Law] = Law
     size_for = staticmethod(Law.size_for)
-    classifies = False
+    classifies, elementwise = False, True
 
     def scores(self, run: Callable[[], Any], rows: int) -> Tensor:
         """(batch, *positions, values)."""
@@ -54,7 +54,7 @@ class Classes(Head):
 
     def __init__(self, output: str, axis: int | None) -> None:
         self._form, self._axis = output.removeprefix("bernoulli_"), axis
-        self._independent = self._form != output
+        self.elementwise = self._form != output
         self._squashed = False
 
     def scores(self, run: Callable[[], Any], rows: int) -> Tensor:
@@ -71,7 +71,7 @@ class Classes(Head):
 
     def _arranged(self, main: Tensor, rows: int, axis: int | None) -> Tensor:
         main = _batched(main, rows)
-        if self._independent or main.ndim == 1:
+        if self.elementwise or main.ndim == 1:
             return main[..., None]
         if axis is not None:
             return _last(main, axis)
@@ -86,7 +86,7 @@ class Classes(Head):
         if self._form != "logits":
             return
         if self._squashed or logits.stay_normalised(scores, point):
-            several = self._independent or (self._squashed and not (scores[..., 0] == 0).all())
+            several = self.elementwise or (self._squashed and not (scores[..., 0] == 0).all())
             form = "bernoulli_" * several + "probabilities"
             raise InputError(f'The model returns probabilities, not logits; pass output="{form}".')
 
@@ -96,6 +96,7 @@ class Parameters(Head):
 
     def __init__(self, law: Any, names: list[str], size: int | None, axis: int | None) -> None:
         self.law, self._names, self._size, self._axis = law, names, size, axis
+        self.elementwise = size == 1
 
     def scores(self, run: Callable[[], Any], rows: int) -> Tensor:
         returned = run()

@@ -9,13 +9,32 @@ from torch import Tensor
 from ....geometry import InputError
 
 
-def mask_for(shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any]) -> Tensor | None:
-    """The mask as (batch, positions). With none given, padding is left out by the attention mask."""
+def _padding(shape: torch.Size, keywords: Mapping[str, Any], elementwise: bool) -> Tensor | None:
+    """The attention mask, if the output's first positions are its tokens."""
+    decoding = any(name.startswith("decoder_") for name in keywords)
+    mask = keywords.get("decoder_attention_mask" if decoding else "attention_mask")
+    if not shape or not isinstance(mask, Tensor) or mask.shape[1:] != shape[:1]:
+        return None
+    if elementwise and len(shape) == 1 and not mask.all():
+        raise InputError(
+            f"The model gives {shape[0]} outputs for {shape[0]} tokens, so they may or may not be padded; "
+            "pass mask= with the attention mask if they are, and with all ones if not."
+        )
+    return mask
+
+
+def mask_for(
+    shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any], elementwise: bool
+) -> Tensor | None:
+    """The mask as (batch, positions). With none given, padding is left out by the attention mask.
+
+    `elementwise` says that each number of the output is a position of its own.
+    """
+    mask = _padding(shape, keywords, elementwise) if mask is None else mask
     if mask is None:
-        decoding = any(name.startswith("decoder_") for name in keywords)
-        mask = keywords.get("decoder_attention_mask" if decoding else "attention_mask")
-        if not shape or not isinstance(mask, Tensor) or mask.shape[1:] != shape:
-            return None
+        return None
+    if mask.shape[1:] == shape[:1]:
+        mask = mask.reshape(*mask.shape, *[1] * (len(shape) - 1)).expand(-1, *shape)
     if [size for size in mask.shape[1:] if size > 1] != [size for size in shape if size > 1]:
         raise InputError(
             f"The mask has shape {tuple(mask.shape[1:])} for each input, but the output's positions have "
@@ -32,9 +51,11 @@ def mask_for(shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any]
 class Positions:
     """Gathers the positions that count to the front, so that the others cost nothing."""
 
-    def __init__(self, shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any]) -> None:
+    def __init__(
+        self, shape: torch.Size, mask: Tensor | None, keywords: Mapping[str, Any], elementwise: bool
+    ) -> None:
         self.shape, self._places = shape, None
-        self._mask = mask_for(shape, mask, keywords)
+        self._mask = mask_for(shape, mask, keywords, elementwise)
         if self._mask is not None and not self._mask.all():
             ranked = self._mask.sort(dim=1, descending=True, stable=True)
             most = int(self._mask.sum(dim=1).max())

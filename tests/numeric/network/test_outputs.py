@@ -108,6 +108,17 @@ def test_padding_is_left_out_by_the_attention_mask():
     torch.testing.assert_close(padded[:1], net.trace(x[:1, :3]))
 
 
+def test_padding_under_a_head_with_no_axis_of_classes():
+    body, x, keywords = perceptron(3, 5), noise(1, 5, 3), {"attention_mask": torch.tensor([[1, 1, 1, 0, 0]])}
+    each = Pullback(lambda z, attention_mask=None: body(z), "euclidean")
+    torch.testing.assert_close(each.trace(x, keywords), each.trace(x[:, :3]))
+    # Five labels for five tokens must not be masked as if they were the tokens.
+    pooled = Pullback(lambda z, attention_mask=None: body(z[:, 0]), "bernoulli_logits")
+    with pytest.raises(InputError, match="may or may not be padded"):
+        pooled.trace(x, keywords)
+    torch.testing.assert_close(pooled.trace(x, keywords, mask=torch.ones(1, 5)), pooled.trace(x))
+
+
 def test_classes_that_are_ruled_out_do_not_count():
     body, x, barred = perceptron(6, 5), noise(3, 6), torch.tensor([0, 0, 1, 0, 1]).bool()
     found = Pullback(lambda z: body(z).masked_fill(barred, -torch.inf))
