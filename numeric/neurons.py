@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..geometry import InputError
-from .bundles.arguments import bounded, finite
 from .compiled.metric import CompiledMetric
+from .network.arguments import bounded, finite
 from .network.outputs.heads import compiled
 
 # Beyond this, an unconstrained value would round to an end of its range.

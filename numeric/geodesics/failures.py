@@ -11,10 +11,14 @@ from ..arrays import Array, like, namespace
 OnFailure = Literal["raise", "nan"]
 
 
-def settled(result: Array, failed: Array, on_failure: OnFailure, explain: Callable[[int], str]) -> Array:
-    """The result, with NaN in the failed rows if that was asked for. `explain` takes a flat row number."""
+def require_choice(on_failure: OnFailure) -> None:
     if on_failure not in ("raise", "nan"):
         raise InputError(f'on_failure is {on_failure!r}; choose "raise" or "nan".')
+
+
+def settled(result: Array, failed: Array, on_failure: OnFailure, explain: Callable[[int], str]) -> Array:
+    """The result, with NaN in the failed rows if that was asked for. `explain` takes a flat row number."""
+    require_choice(on_failure)
     if not failed.any():
         return result
     if on_failure == "raise":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
-from ..geodesics.failures import OnFailure
+from ..geodesics.failures import OnFailure, require_choice
 from ..input_metrics.frames import Frame, InputMetric
 from .local.exact import Exact
 from .local.iterative import PROBES, Iterative, basis_limit
@@ -171,8 +171,7 @@ class Network:
 def _read(options: Options, rows: int) -> tuple[Tensor | None, OnFailure]:
     for name in options.keys() - Options.__annotations__.keys():
         raise InputError(f"There is no option {name!r}; give the model's own arguments in model_kwargs.")
-    if (on_failure := options.get("on_failure", "raise")) not in ("raise", "nan"):
-        raise InputError(f'on_failure is {on_failure!r}; choose "raise" or "nan".')
+    require_choice(on_failure := options.get("on_failure", "raise"))
     if options.get("mask") is None:
         return None, on_failure
     mask = as_tensor(options.get("mask"), "The mask's entries")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
-from ..bundles.arguments import bounded, count
 from ..bundles.bundle import Bundle
 from ..bundles.composition import composed
 from ..bundles.paths import curves, geodesics, leaves, lengths, lines, ranks, transport
 from ..bundles.weights.fisher import WeightFisher
 from ..input_metrics.reading import read_input_metric
+from .arguments import bounded, count, small
 from .attacks.divergence import METHODS, Attack
 from .attacks.room import Room
 from .attacks.smallest import smallest_step
@@ -68,8 +67,7 @@ class Pullback:
             raise InputError(f"{model!r:.60} is not a model; give a torch module, or a function of a batch.")
         if solver not in SOLVERS:
             raise InputError(f"The solver {solver!r} is unknown; choose from {', '.join(SOLVERS)}.")
-        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
-            raise InputError(f"The tolerance is {tolerance!r}; give a relative residual such as 1e-4.")
+        tolerance = small(tolerance, "The tolerance")
         if dtype not in (None, torch.float32, torch.float64):
             raise InputError(f"The dtype is {dtype!r}; choose torch.float32 or torch.float64.")
         self.model, self.output = model, output

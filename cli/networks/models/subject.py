@@ -100,14 +100,14 @@ class Subject:
         if self.hub is None:
             rows, x, problems = self.data.read(rows)
             return [Group(rows, x, False)] if len(rows) else [], problems
-        images = isinstance(self.data, Images)
-        rows, values, problems = (
-            self.data.pictures(rows) if isinstance(self.data, Images) else self.data.read(rows)
-        )
+        if isinstance(self.data, Images):
+            (rows, values, problems), prepared = self.data.pictures(rows), self.hub.pixels
+        else:
+            (rows, values, problems), prepared = self.data.read(rows), self.hub.tokens
         by_shape = defaultdict(list)
         for row, value in zip(rows.tolist(), values, strict=True):
             try:
-                x = self.hub.pixels(value) if images else self.hub.tokens(value)
+                x = prepared(value)
                 by_shape[x.shape].append((row, x))
             except ValueError as error:
                 problems[row] = str(error)

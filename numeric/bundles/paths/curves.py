@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ....geometry import AccuracyError, InputError
+from ...network.arguments import bounded, count, finite
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.local.metric import LEAST_GAP
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import bounded, count, finite
 from ..fibres import flat
 from ..outputs import Outputs
 from .lines import displacement, dot, on_sphere, targets

@@ -12,10 +12,10 @@ from ...arrays import Array
 from ...geodesics.least_energy import Energy, shortest_paths
 from ...input_metrics.reading import read_input_metric
 from ...input_metrics.spheres import Tangent
+from ...network.arguments import bounded, small
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import bounded, small
 from ..connections import Along
 from ..fibres import Fibre, each_chunk, identity
 from .chords import by_chords

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ....geometry import InputError
+from ...network.arguments import bounded, small
 from ...network.attacks.room import Room
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..arguments import bounded, small
 from ..fibres import Fibre, each_chunk, flat, reciprocal
 from .lines import displacement, dot, moved, on_sphere, targets
 

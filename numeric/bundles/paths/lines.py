@@ -9,10 +9,10 @@ from torch import Tensor
 from ....geometry import InputError
 from ...input_metrics.frames import Frame
 from ...input_metrics.spheres import Tangent
+from ...network.arguments import finite
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.chunk import Chunk
 from ...network.models.inputs import as_batch, as_tensor, placed
-from ..arguments import finite
 from ..fibres import each_chunk, flat, reciprocal
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ....geometry import InputError
 from ...geodesics.failures import settled
+from ...network.arguments import finite, read_vectors
 from ...network.batches import Keywords, Network, Options
-from ..arguments import finite, read_vectors
 from ..connections import SOLUTIONS, Along, read_connection
 from ..fibres import Fibre
 from .lines import Polyline, dot, each_path

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from torch import Tensor
 
 from ....geometry import AccuracyError, InputError
+from ...network.arguments import Kind, count, read_vectors, small
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.local.iterative import PROBES, basis_limit
 from ...network.local.krylov import Subspace
@@ -17,7 +18,6 @@ from ...network.local.linearisation import noise, require_adjoint
 from ...network.models.inputs import as_tensor
 from ...network.models.state import module_of
 from ...network.results import Spectrum
-from ..arguments import Kind, count, read_vectors, small
 from ..fibres import Fibre, identity
 from .choice import Weights, joined
 from .factors import Factors

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
-from ..network.models.inputs import as_tensor
+from .models.inputs import as_tensor
 
 _MOST = 100_000
 
