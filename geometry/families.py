@@ -159,6 +159,8 @@ def diagonal_normal(size: int) -> Family:
 @_listed
 def multivariate_normal(size: int, centered: bool = False) -> Family:
     """In the means mu1, mu2, ... (unless `centered`), then the covariances s11, s21, s22, s31, ..."""
+    if centered not in (True, False):
+        raise InputError(f"centered is {centered!r}; give True or False.")
     indices = range(1, _size(size, 1, 3) + 1)
     covariance = sp.Matrix(size, size, lambda i, j: sp.Symbol(f"s{max(i, j) + 1}{min(i, j) + 1}"))
     parameters: dict[str, Any] = {} if centered else {f"mu{i}": _R for i in indices}
@@ -190,6 +192,14 @@ def von_mises_fisher(n: int | str = "n") -> Family | VonMisesFisher:
     return Family(density, {"x": f"sphere({n})"}, {"kappa": _POSITIVE, "mu": f"sphere({n})"})
 
 
+def _literal(text: str) -> Any:
+    return (
+        int(text)
+        if text.isdecimal() and len(text) < 12
+        else {"true": True, "false": False}.get(text.lower(), text)
+    )
+
+
 def named(call: str) -> Family:
     """The entry that text such as `gamma` or `categorical(10)` names."""
     require_kind(call, str, "a name, such as 'gamma'")
@@ -197,14 +207,17 @@ def named(call: str) -> Family:
     build = CATALOGUE.get(name.strip().lower().replace("-", "_"))
     if build is None:
         raise InputError(f"There is no family '{name}'; choose from {', '.join(sorted(CATALOGUE))}.")
-    arguments = [int(a) if a.isdecimal() and len(a) < 12 else a for a in map(str.strip, rest.split(",")) if a]
+    parts = [[side.strip() for side in part.rpartition("=")] for part in rest.split(",") if part.strip()]
     try:
-        inspect.signature(build).bind(*arguments)
+        arguments = inspect.signature(build).bind(
+            *(_literal(value) for key, _, value in parts if not key),
+            **{key: _literal(value) for key, _, value in parts if key},
+        )
     except TypeError:
         raise InputError(
             f"Write {name}({', '.join(inspect.signature(build).parameters)}), with numbers."
         ) from None
-    family = build(*arguments)
+    family = build(*arguments.args, **arguments.kwargs)
     if not isinstance(family, Family):
         raise InputError(f"Give the dimension as a number, as in {name}(3).")
     return family

@@ -41,7 +41,9 @@ def floating(value: Any) -> Array:
             raise InputError("The values are complex; give real numbers.")
         return value if value.is_floating_point() else value.double()
     try:
-        array = np.asarray(value)
+        array = (
+            np.ma.filled(value.astype(float), np.nan) if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+        )
         if array.dtype.kind not in "fiubO":
             raise TypeError
         return array if array.dtype.kind == "f" else array.astype(np.float64)

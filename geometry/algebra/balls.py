@@ -2,6 +2,7 @@
 
 import math
 import operator
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -15,16 +16,19 @@ from .calculus import OrderDerivative
 from .tape import Backend, Operation, Tape
 
 PRECISIONS = (128, 512, 2048)
+# FLINT's precision is the whole process's.
+_ONE_THREAD = threading.RLock()
 
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
     """Work at this many bits."""
-    before, ctx.prec = ctx.prec, bits
-    try:
-        yield
-    finally:
-        ctx.prec = before
+    with _ONE_THREAD:
+        before, ctx.prec = ctx.prec, bits
+        try:
+            yield
+        finally:
+            ctx.prec = before
 
 
 def _piecewise(*parts: Any) -> arb:

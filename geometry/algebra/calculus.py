@@ -110,7 +110,11 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         case sp.sign():
             return 2 * sp.DiracDelta(arguments[0]) * derivative(arguments[0], symbol)
         case sp.Piecewise():
-            return sp.Piecewise(*((derivative(value, symbol), when) for value, when in arguments))
+            slopes = (
+                sp.nan if value.is_Atom and diverges(value) else derivative(value, symbol)
+                for value, _ in arguments
+            )
+            return sp.Piecewise(*((slope, when) for slope, (_, when) in zip(slopes, arguments, strict=True)))
         case sp.Integral() | sp.Sum():
             _require_fixed_kinks(expression, symbol)
             return expression.func(derivative(expression.function, symbol), *expression.limits)

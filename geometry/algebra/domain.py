@@ -21,6 +21,10 @@ class Range:
     periodic: bool = False
     points: tuple[sp.Expr, ...] = ()
 
+    @classmethod
+    def only(cls, value: sp.Expr) -> "Range":
+        return cls(value, value, (True, True), points=(value,))
+
     @property
     def discrete(self) -> bool:
         return self.integer or bool(self.points)

@@ -8,9 +8,9 @@ import sympy as sp
 from sympy import ImmutableMatrix as Matrix
 
 from ..errors import require_kind
+from ..tensors.matrices import Algebra, columns_of
 from ..tensors.metric import Metric
 from ..tensors.space import Vector
-from .matrices import Algebra, columns_of
 
 
 class Distribution:

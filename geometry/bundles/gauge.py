@@ -6,14 +6,13 @@ from typing import Any
 import sympy as sp
 from sympy import ImmutableMatrix as Matrix
 
-from ..algebra.domain import Domain
 from ..errors import InputError
 from ..reading.formulas import read_array
 from ..tensors.connection import Connection
+from ..tensors.matrices import Algebra, slices_of, stacked
 from ..tensors.metric import Metric
 from .distribution import Distribution
 from .locus import RankLocus, rank_locus
-from .matrices import Algebra, slices_of, stacked
 
 SOLUTIONS = ("torsion-free", "with-torsion")
 
@@ -200,7 +199,7 @@ class Gauge:
             lowered = [self._first_kind(i, indices) for i in indices]
             rest = [algebra.product(unit - projector, gamma) for gamma in plain]
         symbols = [algebra.tidied(self._form_inverse * a + b) for a, b in zip(lowered, rest, strict=True)]
-        return connection_from(stacked(symbols), h.parameters, h.constants, self._masses)
+        return Connection.derived(stacked(symbols), h.parameters, h.constants, self._masses)
 
     @property
     def _masses(self) -> tuple[sp.Expr, ...]:
@@ -221,10 +220,3 @@ class Gauge:
                 "g̃ changes along its kernel, so it is no pullback and every solution has torsion; "
                 'ask for solution("with-torsion").'
             )
-
-
-def connection_from(symbols: Any, parameters: Domain, constants: Domain, masses: Any) -> Connection:
-    """Reading long symbols again would walk every copy of each shared part."""
-    connection = Connection(sp.ImmutableDenseNDimArray.zeros(*symbols.shape), parameters, constants)
-    connection._christoffels, connection.masses = symbols, tuple(masses)
-    return connection

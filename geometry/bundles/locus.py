@@ -14,8 +14,8 @@ from ..algebra.fractions import TooLargeError
 from ..algebra.presentation import factored
 from ..algebra.signs import signs
 from ..errors import InputError
-from .matrices import Algebra, is_short
-from .zeros import common_zero
+from ..tensors.matrices import Algebra, is_short
+from ..tensors.zeros import common_zero
 
 _MOST_MINORS = 1_000
 

@@ -14,11 +14,11 @@ from ..reading.formulas import Formula, read_array
 from ..reading.names import spelling
 from ..reading.ranges import Declarations, declare
 from ..tensors.connection import Connection
+from ..tensors.matrices import Algebra, columns_of, slices_of
 from ..tensors.metric import Metric
 from ..tensors.space import Space, Vector
 from .gauge import Gauge
 from .locus import rank_locus
-from .matrices import Algebra, columns_of, slices_of
 from .targets import Regular, read_target
 
 
@@ -127,10 +127,7 @@ class Map(Gauge, Space):
 
     def metric(self) -> Metric:
         """g̃ = JᵀGJ. For a decoder it is Riemannian, and `compile_metric` gives its geodesics."""
-        pulled = Metric.derived(self._form, self, self._masses)
-        if (origin := self.target.origin) is not None:
-            pulled.origin = origin[0], {old: substitute(now, self.images) for old, now in origin[1].items()}
-        return pulled
+        return self.target.pulled(self._form, self, self.images)
 
     def adjoint(self) -> Matrix:
         """H⁻¹JᵀG, so that Θ is the adjoint times J."""

@@ -8,7 +8,6 @@ import sympy as sp
 from ..distributions.model import StatisticalModel
 from ..errors import InputError
 from ..reading.formulas import read_array, read_formula
-from ..reading.names import spelling
 from ..tensors.metric import Metric
 from ..tensors.space import Space
 
@@ -39,12 +38,7 @@ def read_target(formulas: Any, target: Any, space: Space) -> tuple[Metric, dict[
         images = dict(
             zip(target.coordinates, read_array(values, space.names, 1, target.dimension), strict=True)
         )
-    for symbol in target.domain.symbols:
-        if symbol not in images and spelling(symbol.name) not in space.names:
-            raise InputError(f"The map gives no formula for {symbol}; add one, or declare {symbol} again.")
-        images.setdefault(symbol, space.names.get(spelling(symbol.name)))
-    target.require_inside(images, space.domain)
-    return target, images
+    return target, target.completed(images, space)
 
 
 def _named(kind: str, size: int) -> Metric:

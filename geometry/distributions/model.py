@@ -14,8 +14,8 @@ from ..errors import InputError
 from ..reading.formulas import Formula, read_formula
 from ..reading.names import spelling
 from ..reading.ranges import Declarations, declare, names_in
+from ..tensors.conditions import finite_branch, tidy_where_finite
 from ..tensors.connection import Connection, as_array
-from ..tensors.levi_civita import finite_branch
 from ..tensors.metric import Metric
 from ..tensors.space import Space
 
@@ -80,17 +80,17 @@ class StatisticalModel(Space):
         weight = read_formula(alpha, names_in(constants))
         if weight == 0:
             return self.fisher().levi_civita()
-        skewness = self.skewness().applyfunc(finite_branch)
-        if diverges(skewness):
+        skewness = self.skewness()
+        if diverges(skewness.applyfunc(finite_branch)):
             raise InputError("The score has no third moments, so only the connection with alpha=0 exists.")
         algebra = self.fisher().algebra(skewness)
         field = algebra.field
         symbols = algebra.raised(
             lambda *index: (
-                algebra.first_kind(*index) - field.convert(weight / 2) * field.convert(skewness[index])
+                algebra.first_kind(*index) - field.convert(weight / 2) * algebra.element(skewness[index])
             )
         )
-        array = as_array(field, symbols, self.dimension, 3)
+        array = as_array(algebra.written, symbols, self.dimension, 3)
         return Connection.derived(array, self.parameters, constants, self.total_masses())
 
     def jeffreys_prior(self) -> sp.Expr:
@@ -106,7 +106,8 @@ class StatisticalModel(Space):
             derivative(read_formula(estimand, names_in(self.domain)), symbol) for symbol in self.coordinates
         ]
         pairs = product(enumerate(slopes), repeat=2)
-        return tidy(sp.Add(*(a * b * inverse[i, j] for (i, a), (j, b) in pairs)), self.domain)
+        terms = (a * b * inverse[i, j] for (i, a), (j, b) in pairs if a * b != 0)
+        return tidy_where_finite(sp.Add(*terms), self.domain)
 
     def kl(
         self, other: Mapping[Any, Formula] | None = None, constants: Declarations | None = None

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import sympy as sp
 
-from ..algebra.calculus import diverges, kinks, log_derivative
+from ..algebra.calculus import REMAINDERS, diverges, kinks, log_derivative
 from ..algebra.domain import HALF_LINE, REAL_LINE, Domain, Range
 from ..algebra.field import tidy
 from ..algebra.fractions import TooLargeError
@@ -88,6 +88,9 @@ class Law:
 
     @cached_property
     def _exponential(self) -> ExponentialFamily | None:
+        if self.density.has(*REMAINDERS):
+            # Its moments would be differences of integrals, which cancel where the centred integral does not.
+            return None
         try:
             return ExponentialFamily.recognise(self.scores, self.coordinates, self.sample, self.domain)
         except TooLargeError:

@@ -14,6 +14,7 @@ from ..algebra.calculus import REMAINDERS
 from ..algebra.domain import Range
 from ..algebra.inversion import landmarks
 from ..algebra.tape import Operation, Tape, operands
+from .peaks import hidden_peaks
 
 # Σ_{k≥N} f(k) - ∫_{N-½}^∞ f is a series in the central differences δ, δ³, δ⁵, δ⁷ of f at N - ½.
 EULER_MACLAURIN = (1 / 24, -17 / 5760, 367 / 967680, -27859 / 464486400)
@@ -75,7 +76,7 @@ def _remainder(node: sp.Basic) -> Operation:
 
 
 class Quadrature:
-    """Integrates or sums formulas on shared nodes. The first is the density, whose peak the nodes follow."""
+    """Integrates or sums formulas on shared nodes. The first is the density, whose peaks the nodes follow."""
 
     def __init__(
         self, integrands: Sequence[sp.Expr], variable: sp.Symbol, span: Range, symbols: Sequence[sp.Basic]
@@ -85,11 +86,11 @@ class Quadrature:
         cuts = [span.low, span.high, *(span.points or landmarks(sp.Tuple(*integrands), variable))]
         self.cuts = Tape(cuts, symbols, with_remainders)
         self.integrands = Tape(integrands, symbols, with_remainders, [variable])
+        self.density = Tape(integrands[:1], symbols, with_remainders, [variable])
 
     def at(self, values: Sequence[arb]) -> list[Estimate]:
         with precision(PRECISIONS[0]):
-            run = _Run(self, values)
-            parts = run.summed() if self.span.discrete else run.integrated(Node(0, arb(0)), Node(1, arb(0)))
+            parts = _Run(self, values).parts()
         return [
             Estimate(*map(sum, zip(*(part[i] for part in parts), strict=True))) for i in range(self.count)
         ]
@@ -102,6 +103,7 @@ class _Run:
         self._rule = rule
         self._bound = cache(lambda _: (rule.cuts(*values), rule.integrands.bind(*values)))
         self._cuts: list[arb] = self._bound(PRECISIONS[0])[0]
+        self._density = rule.density.bind(*values)
         self._peaks = [_UNDERFLOW] * rule.count
 
     def _place(self, node: Node) -> arb:
@@ -126,46 +128,54 @@ class _Run:
         self._peaks = [max(peak, abs(value)) for peak, value in zip(self._peaks, row, strict=True)]
         return row
 
-    def summed(self) -> list[list[Estimate]]:
-        """Long sums are their first and last terms, and an integral for what lies between."""
-        low, high = (float(end) for end in self._cuts[:2])
+    def _cut_up(self) -> list[Node] | None:
+        """The ends, and the landmarks and peaks between them, in order. None if the peaks are too many."""
+        low, high = map(float, self._cuts[:2])
+        inside = {float(cut): Node(i, arb(0)) for i, cut in enumerate(self._cuts) if low < float(cut) < high}
+        if not inside and math.isinf(low) and math.isinf(high):
+            inside[0] = Node(None, arb(0))
+        peaks = hidden_peaks(lambda x: float(abs(self._density(arb(x))[0].mid()).log()), [low, *inside, high])
+        if peaks is None:
+            return None
+        inside |= {peak: Node(None, arb(peak)) for peak in peaks}
+        return [Node(0, arb(0)), *(inside[place] for place in sorted(inside)), Node(1, arb(0))]
+
+    def parts(self) -> list[list[Estimate]]:
+        """Estimates that add up to each integral or sum."""
+        span, (low, high) = self._rule.span, map(float, self._cuts[:2])
+        if span.points:
+            return [_exactly([self._terms(Node(i, arb(0)), arb(1)) for i in range(2, len(self._cuts))])]
+        if span.integer and high - low < 4 * SUMMED_HEAD:
+            return self._summed(low, max(low, high))
+        if (nodes := self._cut_up()) is None:
+            return [[Estimate(math.nan, math.inf, 0)] * self._rule.count]
+        if not span.integer:
+            return [self._integrated(*ends) for ends in pairwise(nodes)]
+        lasts = sorted({math.floor(float(self._place(node))) for node in nodes[1:-1]})
+        runs = zip([low, *(last + 1 for last in lasts)], [*lasts, high], strict=True)
+        return [part for run in runs for part in self._summed(*run)]
+
+    def _summed(self, low: float, high: float) -> list[list[Estimate]]:
+        """A long sum is its first and last terms, and an integral for what lies between."""
 
         def terms(start: float, step: int, count: int) -> list[Row]:
             return [self._terms(Node(None, arb(start + step * i)), arb(1)) for i in range(count)]
 
-        if self._rule.span.points:
-            return [_exactly([self._terms(Node(i, arb(0)), arb(1)) for i in range(2, len(self._cuts))])]
         if high - low < 4 * SUMMED_HEAD:
-            return [_exactly(terms(low, 1, max(int(high - low) + 1, 1)))]
-        starts = [(end, step) for end, step in ((low, 1), (high, -1)) if math.isfinite(end)] or [
-            (0, 1),
-            (-1, -1),
-        ]
-        parts, edges = [], {}
-        for start, step in starts:
-            rows = terms(start, step, SUMMED_HEAD + 4)
-            parts += [_exactly(rows[:SUMMED_HEAD]), _end_correction(rows[-8:])]
-            edges[step] = Node(None, arb(start + step * (SUMMED_HEAD - 0.5)))
-        first, last = Node(0, arb(0)), Node(1, arb(0))
-        if math.isinf(low) and math.isinf(high):
-            return parts + self.integrated(first, edges[-1]) + self.integrated(edges[1], last)
-        return parts + self.integrated(edges.get(1, first), edges.get(-1, last))
+            return [_exactly(terms(low, 1, int(high - low) + 1))]
+        parts, edges = [], []
+        for end, step in ((low, 1), (high, -1)):
+            edges.append(Node(None, arb(end + step * (SUMMED_HEAD - 0.5))))
+            if math.isfinite(end):
+                rows = terms(end, step, SUMMED_HEAD + 4)
+                parts += [_exactly(rows[:SUMMED_HEAD]), _end_correction(rows[-8:])]
+        return [*parts, self._integrated(*edges)]
 
-    def integrated(self, start: Node, stop: Node) -> list[list[Estimate]]:
-        low, high = float(self._place(start)), float(self._place(stop))
-        inside = {float(cut): Node(i, arb(0)) for i, cut in enumerate(self._cuts) if low < float(cut) < high}
-        if not inside and math.isinf(low) and math.isinf(high):
-            inside[0] = Node(None, arb(0))
-        nodes = [start, *(inside[place] for place in sorted(inside)), stop]
-        parts = []
-        for left, right in pairwise(nodes):
-            peak = self._narrow_peak(self._path(left, right))
-            for ends in pairwise((left, peak, right) if peak else (left, right)):
-                part = self._trapezoid(self._path(*ends))
-                if part[0].error == math.inf and self._rule.has_logarithms:
-                    part = self._trapezoid(self._path(*ends, steep=True))
-                parts.append(part)
-        return parts
+    def _integrated(self, left: Node, right: Node) -> list[Estimate]:
+        part = self._trapezoid(self._path(left, right))
+        if part[0].error == math.inf and self._rule.has_logarithms:
+            return self._trapezoid(self._path(left, right, steep=True))
+        return part
 
     def _path(self, left: Node, right: Node, *, steep: bool = False) -> Callable[[float], tuple[Node, arb]]:
         """t ↦ (x, dx/dt), which crowds the nodes toward both ends at a double-exponential rate.
@@ -190,26 +200,6 @@ class _Run:
 
         return path
 
-    def _narrow_peak(self, path: Callable[[float], tuple[Node, arb]]) -> Node | None:
-        """The density's peak, if it is too narrow for the coarse nodes to see."""
-        integrands = self._bound(PRECISIONS[0])[1]
-
-        @cache
-        def height(t: float) -> float:
-            node, stretch = path(t)
-            logarithm = float(abs(integrands(self._place(node))[0] * stretch).mid().log())
-            return -math.inf if math.isnan(logarithm) else logarithm
-
-        step = _COARSE_STEP
-        best = max((step * i for i in range(-7, 8)), key=height)
-        while step > 1e-13 and height(best) - max(height(best - step), height(best + step)) > 6:
-            step /= 2
-            best = max((best, best - step, best + step), key=height)
-        while step > 1e-13 and math.inf > height(best) - min(height(best - step), height(best + step)) > 200:
-            step /= 2
-            best = max((best, best - step, best + step), key=height)
-        return path(best)[0] if step < _COARSE_STEP / 8 else None
-
     def _trapezoid(self, path: Callable[[float], tuple[Node, arb]]) -> list[Estimate]:
         step = _COARSE_STEP
         rows = {0: self._terms(*path(0))}
@@ -224,7 +214,7 @@ class _Run:
                     0.0 if math.isnan(v) and not was else v for v, was in zip(rows[index], alive, strict=True)
                 ]
                 density, before = abs(rows[index][0]), abs(rows[index - direction][0])
-                if not any(self._matters(rows[index])) and (abs(index) > 6 or density) and density <= before:
+                if not any(self._matters(rows[index])) and abs(index) > 6 and density <= before:
                     break
             else:
                 unbounded = [

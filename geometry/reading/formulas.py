@@ -63,7 +63,7 @@ def _adopt(expression: sp.Expr, names: Names) -> sp.Expr:
     for call in expression.atoms(AppliedUndef):
         raise InputError(f"The function {call.func} is not defined; write out its formula.")
     replacements: dict[sp.Basic, sp.Expr] = {
-        decimal: number(f"{float(decimal):.15g}") for decimal in expression.atoms(sp.Float)
+        decimal: number(str(decimal)) for decimal in expression.atoms(sp.Float)
     }
     for symbol in sorted(expression.free_symbols, key=str):
         if symbol in names.values():

@@ -14,6 +14,7 @@ from ..algebra.fractions import Fraction
 from ..errors import InputError, require_kind
 from ..reading.formulas import read_array
 from ..reading.ranges import Declarations
+from .conditions import finite_branch, only_where, where_finite
 from .space import Space
 
 if TYPE_CHECKING:
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
 Components = Callable[..., Fraction]
 
 
-def as_array(field: Field, components: Components, size: int, rank: int) -> sp.ImmutableDenseNDimArray:
+def as_array(
+    written: Callable[[Fraction], sp.Expr], components: Components, size: int, rank: int
+) -> sp.ImmutableDenseNDimArray:
     """A tensor's components, written out."""
-    entries = [field.expression(components(*index)) for index in product(range(size), repeat=rank)]
+    entries = [written(components(*index)) for index in product(range(size), repeat=rank)]
     return sp.ImmutableDenseNDimArray(entries, (size,) * rank)
 
 
@@ -72,8 +75,9 @@ class Connection(Space):
     def derived(
         cls, christoffels: Any, parameters: Domain, constants: Domain, masses: Iterable[sp.Expr]
     ) -> "Connection":
-        """A connection whose integrals are against densities with these total masses."""
-        connection = cls(christoffels, parameters, constants)
+        """From an array already in these symbols, whose integrals are against densities of these masses."""
+        connection = cls(sp.ImmutableDenseNDimArray.zeros(*christoffels.shape), parameters, constants)
+        connection._christoffels = christoffels
         connection.masses = () if connection.closed_form else tuple(masses)
         return connection
 
@@ -91,11 +95,15 @@ class Connection(Space):
 
     @cached_property
     def _cached_curvature(self) -> Curvature:
-        field = Field(sp.flatten(self._christoffels), self.domain)
-        return Curvature(field, lambda *index: field.convert(self._christoffels[index]), self.coordinates)
+        symbols = self._christoffels.applyfunc(finite_branch)
+        field = Field(sp.flatten(symbols), self.domain)
+        return Curvature(field, lambda *index: field.convert(symbols[index]), self.coordinates)
 
     def _array(self, components: Components, rank: int) -> sp.ImmutableDenseNDimArray:
-        return as_array(self._cached_curvature.field, components, self.dimension, rank)
+        field, condition = self._cached_curvature.field, where_finite(sp.flatten(self._christoffels))
+        return as_array(
+            lambda e: only_where(condition, field.expression(e)), components, self.dimension, rank
+        )
 
     def christoffels(self) -> sp.ImmutableDenseNDimArray:
         """Γᵏᵢⱼ as [k, i, j]."""
@@ -126,11 +134,11 @@ class Connection(Space):
         field, indices = algebra.field, range(self.dimension)
 
         def lowered(i: int, j: int, m: int) -> Fraction:
-            turned = (field.convert(self._christoffels[s, i, m]) * algebra.entry(s, j) for s in indices)
+            turned = (algebra.element(self._christoffels[s, i, m]) * algebra.entry(s, j) for s in indices)
             return algebra.slope(i, j, m) - field.generators.total(turned)
 
         constants = Domain.union([self.constants, metric.constants])
-        symbols = as_array(field, algebra.raised(lowered), self.dimension, 3)
+        symbols = as_array(algebra.written, algebra.raised(lowered), self.dimension, 3)
         return Connection.derived(symbols, self.parameters, constants, {*self.masses, *metric.masses})
 
     def geodesic_equations(self) -> list[sp.Eq]:

@@ -6,20 +6,17 @@ from functools import cache, cached_property
 import sympy as sp
 from flint import arb_mat
 
-from ..algebra.balls import PRECISIONS, ball, ball_operation, precision
-from ..algebra.calculus import REMAINDERS, diverges
+from ..algebra.balls import PRECISIONS, ball, precision
+from ..algebra.calculus import diverges
 from ..algebra.domain import Domain
 from ..algebra.field import Field
 from ..algebra.fractions import Fraction
 from ..algebra.linear import Rows, determinant, null_space, row_reduce, with_identity
 from ..algebra.tape import Tape
 from ..errors import InputError
+from .conditions import finite_branch, only_where, where_finite
 from .connection import Components, Curvature
-
-
-def finite_branch(entry: sp.Expr) -> sp.Expr:
-    """The formula of an entry that is infinite outside some condition."""
-    return entry.replace(lambda e: isinstance(e, sp.Piecewise) and diverges(e), lambda e: e.args[0][0])
+from .matrices import Algebra, columns_of, honest_operation
 
 
 class MetricAlgebra:
@@ -39,8 +36,9 @@ class MetricAlgebra:
                 f"The information about {', '.join(infinite) or 'a parameter'} is infinite, so there is "
                 "no geometry; declare it under constants, or narrow the ranges."
             )
-        self._coordinates, self._domain = coordinates, domain
-        self.field = field = Field([*self._matrix, *others], domain)
+        self._coordinates, self._domain, others = coordinates, domain, list(others)
+        self.condition = where_finite([*matrix, *others])
+        self.field = field = Field([*self._matrix, *map(finite_branch, others)], domain)
         self._indices = range(size := len(coordinates))
         self.rows: Rows = [field.elements[i * size : (i + 1) * size] for i in self._indices]
         self.slope: Components = cache(self._slope)
@@ -63,11 +61,23 @@ class MetricAlgebra:
         total = self.field.generators.total
         return lambda k, i, j: total(g * lowered(i, j, m) for m, g in enumerate(self.inverse[k]) if g)
 
+    def element(self, entry: sp.Expr) -> Fraction:
+        return self.field.convert(finite_branch(entry))
+
+    def written(self, element: Fraction) -> sp.Expr:
+        return only_where(self.condition, self.field.expression(element))
+
+    @cached_property
+    def _reduced(self) -> tuple[Rows, list[int]]:
+        return row_reduce(with_identity(self.rows), len(self.rows))
+
     @cached_property
     def kernel(self) -> list[sp.ImmutableMatrix]:
-        return [
-            sp.ImmutableMatrix([self.field.expression(c) for c in vector]) for vector in null_space(self.rows)
-        ]
+        pivots = self._reduced[1]
+        if self._seems_singular(pivots):
+            return columns_of(Algebra(self._domain, self._matrix).null_space(self._matrix))
+        vectors = null_space(self.rows) if len(pivots) < len(self.rows) else []
+        return [sp.ImmutableMatrix([self.field.expression(c) for c in vector]) for vector in vectors]
 
     @cached_property
     def determinant(self) -> Fraction:
@@ -76,25 +86,23 @@ class MetricAlgebra:
     @cached_property
     def inverse(self) -> Rows:
         size = len(self.rows)
-        reduced, pivots = row_reduce(with_identity(self.rows), size)
-        if len(pivots) < size or self._singular_in_disguise():
-            along = f" of rank {len(pivots)}, and zero along {[list(v) for v in self.kernel]}" * (
-                len(pivots) < size
-            )
+        if self.kernel:
             raise InputError(
-                f"The metric is singular{along}: its parameters are not identifiable, so it has no inverse, "
-                "Christoffel symbols or curvature; make a parameter a constant, or pull back to fewer."
+                f"The metric is singular of rank {size - len(self.kernel)}, and zero along "
+                f"{[list(v) for v in self.kernel]}: its parameters are not identifiable, so it has no "
+                "inverse, Christoffel symbols or curvature; fix a parameter as a constant, or pull back."
             )
-        return [row[size:] for row in reduced]
+        return [row[size:] for row in self._reduced[0]]
 
-    def _singular_in_disguise(self) -> bool:
-        """An identity that the field does not know could hide a zero determinant."""
-        if self._matrix.has(*REMAINDERS):
-            return False
-        tape, size = Tape(list(self._matrix), self._domain.symbols, ball_operation), len(self.rows)
+    def _seems_singular(self, rows: list[int]) -> bool:
+        """An identity that the field does not know, as between integrals, could hide a zero minor."""
+        tape = Tape(list(self._matrix[rows, rows]) if rows else [], self._domain.symbols, honest_operation)
         with precision(PRECISIONS[1]):
-            found = [arb_mat(size, size, tape(*map(ball, p.values()))).det() for p in self._domain.samples(3)]
-        return all(value.is_finite() and value.contains(0) for value in found)
+            minors = (
+                arb_mat(len(rows), len(rows), tape(*map(ball, p.values()))).det()
+                for p in self._domain.samples(3)
+            )
+            return all(value.is_finite() and value.contains(0) for value in minors)
 
     def scalar_curvature(self) -> Fraction:
         pairs = ((i, j) for i in self._indices for j in self._indices[i:] if self.inverse[i][j])

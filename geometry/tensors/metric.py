@@ -10,12 +10,13 @@ import sympy as sp
 from ..algebra.balls import evaluate
 from ..algebra.calculus import REMAINDERS, derivative, substitute
 from ..algebra.domain import Domain
-from ..algebra.field import shortened, tidy
+from ..algebra.field import shortened
 from ..errors import InputError, require_kind
 from ..integration.quadrature import with_remainders
 from ..reading.formulas import Formula, read_array
 from ..reading.names import spelling
 from ..reading.ranges import Declarations, declare
+from .conditions import finite_branch, only_where, tidy_where_finite
 from .connection import Components, Connection, as_array
 from .levi_civita import MetricAlgebra
 from .normal_coordinates import exponential_series
@@ -74,18 +75,19 @@ class Metric(Space):
         return self.algebra()
 
     def _array(self, components: Components, rank: int) -> sp.ImmutableDenseNDimArray:
-        return as_array(self._cached_algebra.field, components, self.dimension, rank)
+        return as_array(self._cached_algebra.written, components, self.dimension, rank)
 
     def inverse(self) -> sp.ImmutableMatrix:
         """gⁱʲ."""
         return sp.ImmutableMatrix(self._array(lambda i, j: self._cached_algebra.inverse[i][j], 2).tolist())
 
     def determinant(self) -> sp.Expr:
-        return self._cached_algebra.field.expression(self._cached_algebra.determinant)
+        return self._cached_algebra.written(self._cached_algebra.determinant)
 
     def volume_element(self) -> sp.Expr:
         """√det g."""
-        return shortened(sp.sqrt(self.determinant()), self.domain)
+        root = shortened(sp.sqrt(finite_branch(self.determinant())), self.domain)
+        return only_where(self._cached_algebra.condition, root)
 
     def kernel(self) -> list[sp.ImmutableMatrix]:
         """A basis of the directions of length zero at a generic point; empty unless g is singular."""
@@ -105,8 +107,11 @@ class Metric(Space):
 
     def _applied(self, matrix: sp.ImmutableMatrix, vector: Vector) -> sp.ImmutableMatrix:
         components = self.vector(vector)
-        rows = (sp.Add(*(a * b for a, b in zip(row, components, strict=True))) for row in matrix.tolist())
-        return sp.ImmutableMatrix([tidy(row, self.domain) for row in rows])
+        rows = (
+            sp.Add(*(a * b for a, b in zip(row, components, strict=True) if b != 0))
+            for row in matrix.tolist()
+        )
+        return sp.ImmutableMatrix([tidy_where_finite(row, self.domain) for row in rows])
 
     def christoffels(self) -> sp.ImmutableDenseNDimArray:
         """Γᵏᵢⱼ = ½ gᵏᵐ (∂ᵢ gⱼₘ + ∂ⱼ gᵢₘ - ∂ₘ gᵢⱼ) as [k, i, j]."""
@@ -131,7 +136,7 @@ class Metric(Space):
     def scalar_curvature(self) -> sp.Expr:
         """gⁱʲ Ricᵢⱼ, which is 2 on the unit 2-sphere."""
         algebra = self._cached_algebra
-        return algebra.field.expression(algebra.scalar_curvature())
+        return algebra.written(algebra.scalar_curvature())
 
     def sectional_curvature(self, u: Vector | None = None, v: Vector | None = None) -> sp.Expr:
         """g(R(u, v) v, u) / (|u|²|v|² - g(u, v)²). In two dimensions the vectors may be left out."""
@@ -144,7 +149,7 @@ class Metric(Space):
         vectors = [self.vector(u), self.vector(v)]
         algebra = self.algebra(vectors)
         plane = ([algebra.field.convert(component) for component in vector] for vector in vectors)
-        return algebra.field.expression(algebra.sectional_curvature(*plane))
+        return algebra.written(algebra.sectional_curvature(*plane))
 
     def normal_coordinates(
         self, order: int, at: Mapping[Any, Formula] | None = None, names: Sequence[str] | None = None
@@ -161,7 +166,8 @@ class Metric(Space):
         point = self.by_coordinate(at or {}, self.names)
         self.require_inside(point, self.domain)
         series = exponential_series(self._cached_algebra, self.coordinates, normal, order, point)
-        return dict(zip(self.coordinates, series, strict=True))
+        condition = self._cached_algebra.condition.xreplace(point)
+        return {c: only_where(condition, terms) for c, terms in zip(self.coordinates, series, strict=True)}
 
     def pullback(
         self,
@@ -182,14 +188,7 @@ class Metric(Space):
             tuple(entry for entry in self.constants.entries if spelling(entry[0].name) not in given)
         )
         space = Space(parameters, kept + declare(constants, kept))
-        images = self.by_coordinate(mapping, space.names)
-        for symbol in self.coordinates:
-            if symbol not in images and spelling(symbol.name) not in space.names:
-                raise InputError(
-                    f"The map gives no formula for {symbol}; add one, or declare {symbol} again."
-                )
-            images.setdefault(symbol, space.names.get(spelling(symbol.name)))
-        self.require_inside(images, space.domain)
+        images = self.completed(self.by_coordinate(mapping, space.names), space)
         moved = substitute(self.matrix, images)
         jacobian = [[derivative(images[old], new) for old in self.coordinates] for new in space.coordinates]
 
@@ -207,10 +206,12 @@ class Metric(Space):
 
         upper = {(a, b): entry(a, b) for b in range(space.dimension) for a in range(b + 1)}
         matrix = sp.Matrix(space.dimension, space.dimension, lambda a, b: upper[min(a, b), max(a, b)])
+        return self.pulled(matrix, space, images)
+
+    def pulled(self, matrix: sp.MatrixBase, space: Space, images: Mapping[sp.Symbol, sp.Expr]) -> "Metric":
+        """`matrix`, which is ours pulled back along `images`, as a metric with our family behind it."""
         pulled = Metric.derived(matrix, space, (substitute(mass, images) for mass in self.masses))
         if self.origin is not None:
-            pulled.origin = (
-                self.origin[0],
-                {old: substitute(now, images) for old, now in self.origin[1].items()},
-            )
+            model, formulas = self.origin
+            pulled.origin = model, {old: substitute(now, images) for old, now in formulas.items()}
         return pulled

@@ -8,8 +8,9 @@ from typing import Any
 
 import sympy as sp
 
-from ..algebra.balls import evaluate
+from ..algebra.balls import ball, ball_operation, sharp_values
 from ..algebra.domain import Domain, describe
+from ..algebra.tape import Tape
 from ..errors import InputError
 from ..reading.formulas import Formula, Names, read_array, read_formula
 from ..reading.names import spelling
@@ -98,21 +99,39 @@ class Space:
         flat = list(components) if isinstance(components, sp.MatrixBase) else components
         return list(read_array(flat, self.names, 1, self.dimension))
 
+    def completed(self, images: Mapping[sp.Symbol, sp.Expr], source: "Space") -> dict[sp.Symbol, sp.Expr]:
+        """A checked map from `source`, in which each of our symbols that has no formula is its namesake."""
+        images = dict(images)
+        for symbol in (symbol for symbol in self.domain.symbols if symbol not in images):
+            if spelling(symbol.name) not in source.names:
+                raise InputError(
+                    f"The map gives no formula for {symbol}; add one, or declare {symbol} again."
+                )
+            images[symbol] = source.names[spelling(symbol.name)]
+        self.require_inside(images, source.domain)
+        return images
+
     def require_inside(self, images: Mapping[sp.Symbol, sp.Expr], source: Domain) -> None:
         """Refuse a map from `source` that leaves the ranges at some sampled point."""
         for symbol, image in images.items():
             span = self.domain.ranges[symbol]
+            if span.periodic or (source.ranges.get(image) == span and not span.free_symbols):
+                continue
             sides = ((span.low, 1), (span.high, -1))
             gaps = [
                 sp.oo if end.is_infinite else side * (image - end.xreplace(images)) for end, side in sides
             ]
-            for point in source.samples(0 if span.periodic else 8):
-                value, *room = evaluate([image, *gaps], point)
+            tape = Tape([image, *gaps], source.symbols, ball_operation)
+            bounded = span.low.is_finite or span.high.is_finite
+            for count, point in enumerate(
+                (*source.samples(8), *source.samples(24 * bool(bounded), wide=True))
+            ):
+                value, *room = sharp_values(tape, list(map(ball, point.values())))
                 # A gap that underflows to zero is no fault, unless it is exactly zero.
                 ends = zip(room, gaps, span.closed, strict=True)
-                if math.isnan(value) or not all(
-                    space >= 0 and (closed or gap != 0) for space, gap, closed in ends
-                ):
+                outside = any(space < 0 or (gap == 0 and not closed) for space, gap, closed in ends)
+                # Far out, NaN may only mean that the digits ran out.
+                if outside or (count < 8 and any(map(math.isnan, (value, *room)))):
                     place = describe(point, image.free_symbols)
                     raise InputError(
                         f"{symbol} = {value:.6g}{f' at {place}' * bool(place)} is outside its range {span}; "

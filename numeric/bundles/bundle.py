@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.autograd.functional import jvp
 
 from ...geometry import InputError
+from ...geometry.bundles.gauge import SOLUTIONS
 from ..network.arguments import Kind, count, read_vectors
 from ..network.batches import Keywords, Network, Options, Site
 from ..network.models.plan import MEMORY_BYTES
 from ..network.outputs.parametric import Compiled
 from ..network.results import noted
-from .connections import SOLUTIONS, Along, read_connection
+from .connections import Along, read_connection
 from .fibres import Fibre, each_chunk, identity, reciprocal
 from .integrability import eigenvalue_gradients, frobenius_defect
 

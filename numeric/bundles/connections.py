@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from ...geometry import Connection, InputError
+from ...geometry.bundles.gauge import SOLUTIONS
 from ..compiled.connection import CompiledConnection, compile_connection
 from .fibres import Fibre
 
 Linear = Callable[[Tensor], Tensor]
 #: The two solutions of the gauge equation, and then the connections that need no construction.
-SOLUTIONS = ("torsion-free", "with-torsion")
 NAMED = (*SOLUTIONS, "levi-civita", "flat")
 
 

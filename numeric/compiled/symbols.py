@@ -1,13 +1,13 @@
 """A metric's Christoffel symbols and curvature: derived where that is short, and else solved for."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import sympy as sp
 
 from ...geometry import AccuracyError, Metric, TooLargeError
-from ...geometry.algebra.calculus import diverges, partials
+from ...geometry.algebra.calculus import partials
 from ...geometry.algebra.presentation import size
 from ..arrays import Array, in_float64, namespace
 from ..evaluation.formulas import Formulas
@@ -30,18 +30,10 @@ class LeviCivita:
         self._jets: dict[int, Formulas] = {}
         self._derived: dict[str, Formulas] = {}
 
-    @cached_property
-    def _where_finite(self) -> sp.Expr:
-        cases = [entry for entry in self._metric.matrix.atoms(sp.Piecewise) if diverges(entry)]
-        return sp.Piecewise((1, sp.And(*(entry.args[0].cond for entry in cases))), (sp.nan, True))
-
     def entries(self, method: str) -> list[sp.Expr]:
-        """The formulas that this method of the metric derives, flat, and NaN where the metric is infinite."""
+        """The formulas that this method of the metric derives, flat."""
         result = getattr(self._metric, method)()
-        return [
-            self._where_finite * e
-            for e in sp.flatten(result.tolist() if hasattr(result, "tolist") else [result])
-        ]
+        return sp.flatten(result.tolist() if hasattr(result, "tolist") else [result])
 
     def _exactly(self, method: str, points: Array, rank: int, *, strict: bool) -> Array:
         if method not in self._derived:

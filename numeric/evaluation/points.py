@@ -68,6 +68,8 @@ class Points:
         """An array or tensor of floats whose last axis holds the coordinates."""
         size = len(self.coordinates)
         if not isinstance(point, np.ndarray):
+            if self._is_labelled(point):
+                point = dict(point.items())
             if isinstance(point, Mapping):
                 point = _stacked(_in_order(point, self.coordinates, "coordinates"), -1)
             elif isinstance(point, list | tuple) and any(map(is_tensor, point)):
@@ -81,6 +83,11 @@ class Points:
                 f"coordinate(s) ({', '.join(map(str, self.coordinates))}); reshape it to (..., {size})."
             )
         return point
+
+    def _is_labelled(self, point: Any) -> bool:
+        """Whether it is a pandas table or row with a coordinate's name, so that its order means nothing."""
+        names = point.keys() if hasattr(point, "iloc") else ()
+        return any(spelling(str(name)) in map(spelling, map(str, self.coordinates)) for name in names)
 
     def columns(self, points: Array) -> list[Array]:
         """One value for each constant, then one array for each coordinate."""

@@ -8,23 +8,13 @@ from typing import NamedTuple
 
 # In the order in which their definitions depend on each other.
 _FILES = (
-    *(
-        "arrays",
-        "special/gamma",
-        "special/bessel",
-        "evaluation/operations",
-        "../geometry/integration/quadrature",
-    ),
-    *(
-        "evaluation/quadrature",
-        "evaluation/points",
-        "compiled/likelihood",
-        "compiled/symbols",
-        "evaluation/autograd",
-    ),
-    "generation/runtime",
+    "arrays special/gamma special/bessel evaluation/operations ../geometry/integration/peaks "
+    "../geometry/integration/quadrature evaluation/stretches evaluation/quadrature evaluation/points "
+    "compiled/likelihood compiled/symbols evaluation/autograd generation/runtime"
 )
-_FROM_GEOMETRY = ("EULER_MACLAURIN", "SUMMED_HEAD", "difference_weights")
+_FROM_GEOMETRY = (
+    "EULER_MACLAURIN SUMMED_HEAD difference_weights _OUTER SCAN VALLEY WINDOW FAINT MOST_PEAKS narrowest_seen"
+)
 _ERRORS = {"InputError": "ValueError", "AccuracyError": "ArithmeticError"}
 _IMPORTS = {
     "math": "import math",
@@ -61,12 +51,12 @@ def _globals_in(source: str) -> frozenset[str]:
 def definitions() -> dict[str, Definition]:
     """Every top-level name of those files."""
     found = {}
-    for name in _FILES:
+    for name in _FILES.split():
         lines = (Path(__file__).parent.parent / f"{name}.py").read_text(encoding="utf-8").splitlines()
         for node in ast.parse("\n".join(lines)).body:
             target = node.targets[0] if isinstance(node, ast.Assign) else node
             defined = getattr(target, "name", None) or getattr(target, "id", None)
-            if defined and ("geometry" not in name or defined in _FROM_GEOMETRY):
+            if defined and ("geometry" not in name or defined in _FROM_GEOMETRY.split()):
                 first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
                 text = "\n".join(lines[first - 1 : node.end_lineno])
                 for ours, builtin in _ERRORS.items():

@@ -81,7 +81,7 @@ def test_every_sample_is_inside_the_domain(domain):
 
 
 def test_the_oracle_uses_none_of_the_engines_calculus():
-    shared = {"Law", "REMAINDERS", "OrderDerivative", "ORDER_DERIVATIVES"}
+    shared = {"Law", "REMAINDERS", "OrderDerivative", "ORDER_DERIVATIVES", "hidden_peaks"}
     for path in Path(oracle.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level == 3:

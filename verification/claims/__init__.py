@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from ..bundles.gauge import check_gauge
 from ..verdict import Verdict
 from .connections import check_christoffels, check_curvature, check_dual
 from .distances import check_distance
 from .divergences import check_kl, check_kl_series
 from .equalities import check_equal, check_expectation
 from .forms import check_forms
+from .gauge import check_gauge
 from .geodesics import check_geodesic
 from .metrics import check_fisher, check_pullback
 from .vmf import check_moment

@@ -10,6 +10,7 @@ import sympy as sp
 from ...geometry import Connection, InputError, Metric
 from ...geometry.algebra.domain import Domain
 from ...geometry.algebra.field import shortened
+from ...geometry.errors import require_kind
 from ...geometry.reading.formulas import Formula
 from ...geometry.tensors.space import Vector
 from ..judging.judge import is_code, judge
@@ -18,7 +19,7 @@ from ..oracle import tensors
 from ..oracle.formulas import as_formulas, each, quantity_of
 from ..oracle.quantity import Quantity, combined, inverse
 from ..verdict import Verdict
-from .models import Affine, Manifold, metric_of, metric_quantity, require, tensor_question
+from .models import Affine, Manifold, metric_of, metric_quantity, tensor_question
 
 _OTHER_SIGN = "it is for the opposite sign of α"
 
@@ -45,7 +46,7 @@ def check_christoffels(
     kind = affine.lowered if lowered else affine.symbols
     rivals: dict[str, Callable[[], Quantity]] = {_OTHER_SIGN: lambda: kind(-1)} if affine.alpha != 0 else {}
     if lowered:
-        require(model, Manifold)
+        require_kind(model, Manifold)
 
         def derivation() -> Any:
             symbols, matrix = map(
@@ -102,7 +103,7 @@ def check_curvature(
         return judge(tensor_question(truth, model, variance, affine.domain), claim, options)
     if of not in ("scalar", "sectional"):
         raise InputError(f"There is no curvature {of!r}; choose scalar, sectional, ricci or riemann.")
-    require(model, Manifold)
+    require_kind(model, Manifold)
     metric, g = metric_of(affine.model), metric_quantity(model)
     if of == "sectional" and len(plane or [0, 0] * (model.dimension == 2)) != 2:
         raise InputError(

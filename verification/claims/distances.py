@@ -16,6 +16,7 @@ from flint import arb
 from ...geometry import FisherlabError, InputError
 from ...geometry.algebra.balls import precision
 from ...geometry.algebra.domain import Domain, Point
+from ...geometry.errors import require_kind
 from ...numeric import compile_metric
 from ..judging.code import Code
 from ..judging.comparison import Effort, Outcome, place_of
@@ -37,7 +38,7 @@ from ..judging.slips import constant_factor
 from ..oracle.formulas import quantity_of
 from ..oracle.quantity import NO_VALUE, Quantity, combined, inverse, slopes
 from ..verdict import Verdict
-from .models import Manifold, metric_of, metric_quantity, require
+from .models import Manifold, metric_of, metric_quantity
 
 _SOLVER_TOLERANCE = 1e-6
 _SOLVED = Effort((), 0, 8, (1, 2), 8, 0)
@@ -108,7 +109,7 @@ def check_distance(model: Manifold, claim: Any, **options: Unpack[Options]) -> V
     >>> check_distance(families.poisson(), "2|sqrt(r) - sqrt(r_q)|").status
     'confirmed'
     """
-    require(model, Manifold)
+    require_kind(model, Manifold)
     require_known(options)
     if "entry" in options:
         raise InputError("A distance has no entries; leave entry out.")

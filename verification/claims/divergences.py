@@ -11,6 +11,7 @@ import sympy as sp
 from ...geometry import Family, InputError, LogPartition, VonMisesFisher
 from ...geometry.algebra.calculus import substitute
 from ...geometry.algebra.domain import Domain
+from ...geometry.errors import require_kind
 from ...geometry.reading.formulas import Formula
 from ...geometry.reading.ranges import Declarations, declare, names_in
 from ..judging.judge import fitted, is_code, judge, written
@@ -22,7 +23,7 @@ from ..oracle.means import means
 from ..oracle.quadrature import switches
 from ..oracle.quantity import Quantity, combined, moved
 from ..verdict import Verdict
-from .models import Model, require
+from .models import Model
 from .vmf import kl_question
 
 Images = Mapping[sp.Symbol, sp.Expr]
@@ -56,7 +57,7 @@ def check_kl(
     >>> check_kl(families.exponential(), "log(r_q/r) + r/r_q - 1").slip
     'p and q are swapped: it is KL(q ‖ p)'
     """
-    require(family, Model | VonMisesFisher)
+    require_kind(family, Model | VonMisesFisher)
     if isinstance(family, VonMisesFisher):
         if other or constants:
             raise InputError(
@@ -125,7 +126,7 @@ def check_kl_series(
     >>> check_kl_series(families.poisson(), {"r": "r + t"}, 3, "t^2/(2r) - t^3/(3r^2)").status
     'proved'
     """
-    require(family, Model)
+    require_kind(family, Model)
     require_known(options)
     polynomial = family.kl_series(curve, order, time, constants)
     domain = family.domain + declare(constants, family.scope)

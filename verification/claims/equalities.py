@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from ...geometry import Family, Form, InputError
 from ...geometry.algebra.domain import Domain
+from ...geometry.errors import require_kind
 from ...geometry.reading.ranges import Declarations, declare
 from ..judging.judge import is_code, judge, written
 from ..judging.notation import Scope
@@ -12,7 +13,6 @@ from ..judging.question import Options, Question, Side, require_known
 from ..oracle.formulas import Formulas, Mean, each
 from ..verdict import Verdict
 from .forms import check_forms
-from .models import require
 
 
 def _question(formulas: Formulas, domain: Domain, family: Family | None) -> Question:
@@ -44,7 +44,7 @@ def check_equal(
             raise InputError("Both sides are Python functions; give one of them as a formula.")
         lhs, rhs = rhs, lhs
     if family is not None:
-        require(family, Family)
+        require_kind(family, Family)
     domain = family.domain + declare(parameters, family.scope) if family else declare(parameters)
     left = Scope(domain, family, options.get("definitions")).read(lhs)
     verdict = judge(_question(left, domain, family), rhs, options)
@@ -64,7 +64,7 @@ def check_expectation(
     >>> check_expectation(families.gamma(), "log(x)", r"\\psi(k) + \\ln\\theta").status
     'proved'
     """
-    require(family, Family)
+    require_kind(family, Family)
     require_known(options)
     domain = family.domain + declare(constants, family.scope)
     scope = Scope(domain, family, options.get("definitions"))

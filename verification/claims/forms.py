@@ -12,6 +12,7 @@ import numpy as np
 import sympy as sp
 
 from ...geometry import Connection, Family, Form, InputError
+from ...geometry.errors import require_kind
 from ...geometry.reading.formulas import Formula
 from ...geometry.tensors.space import Space
 from ..judging.judge import judge
@@ -19,7 +20,7 @@ from ..judging.notation import OPERATIONS, Operations, Scope
 from ..judging.question import Options, Question, Side, require_known
 from ..oracle.formulas import Mean, Slope, as_formulas
 from ..verdict import Verdict
-from .models import Affine, require
+from .models import Affine
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def check_forms(
     >>> check_forms(families.normal(), "d(E[a])", "E[d(a)] + E[wedge(d(l), a)]", definitions=alpha).status
     'proved'
     """
-    require(model, Space)
+    require_kind(model, Space)
     require_known(options)
     for given in (
         lhs.space if isinstance(lhs, Form) else model,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from ...geometry import Metric, VonMisesFisher
+from ...geometry.errors import require_kind
 from ...geometry.reading.formulas import Formula
 from ...geometry.reading.names import spelling
 from ...geometry.reading.ranges import Declarations
@@ -14,7 +15,7 @@ from ..oracle.differentiation import differentiated
 from ..oracle.formulas import quantity_of
 from ..oracle.quantity import combined, moved
 from ..verdict import Verdict
-from .models import Manifold, Model, metric_of, metric_side, require, tensor_question
+from .models import Manifold, Model, metric_of, metric_side, tensor_question
 from .vmf import fisher_question
 
 
@@ -28,7 +29,7 @@ def check_fisher(family: Model | VonMisesFisher, claim: Any, **options: Unpack[O
       right formula: 2/sigma**2
       read as: sigma**(-2)
     """
-    require(family, Model | VonMisesFisher)
+    require_kind(family, Model | VonMisesFisher)
     claim = claim.matrix if isinstance(claim, Metric) else claim
     if isinstance(family, VonMisesFisher):
         return judge(fisher_question(family), claim, options)
@@ -49,7 +50,7 @@ def check_pullback(
     >>> check_pullback(families.poisson(), {"r": "exp(t)"}, {"t": "R"}, "e^t").status
     'proved'
     """
-    require(mapping, Mapping)
+    require_kind(mapping, Mapping)
     pulled = metric_of(model).pullback(mapping, parameters, constants)
     given = model.by_coordinate(mapping, pulled.names)
     images = {s: given[s] if s in given else pulled.names[spelling(s.name)] for s in model.domain.symbols}

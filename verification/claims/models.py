@@ -7,6 +7,7 @@ import sympy as sp
 
 from ...geometry import Connection, Family, InputError, LogPartition, Metric
 from ...geometry.algebra.domain import Domain
+from ...geometry.errors import require_kind
 from ...geometry.reading.formulas import Formula, read_formula
 from ...geometry.reading.names import spelling
 from ...geometry.reading.ranges import declare, names_in
@@ -20,12 +21,6 @@ Model = Family | LogPartition
 Manifold = Family | LogPartition | Metric
 
 
-def require(subject: Any, kinds: Any) -> None:
-    if not isinstance(subject, kinds):
-        names = " or ".join(kind.__name__ for kind in getattr(kinds, "__args__", (kinds,)))
-        raise InputError(f"This claim is about a {names}, not a {type(subject).__name__}; give one.")
-
-
 def tensor_question(
     truth: Side, space: Space, variance: tuple[int, ...], domain: Domain | None = None
 ) -> Question:
@@ -37,7 +32,7 @@ def tensor_question(
 
 
 def metric_of(model: Manifold) -> Metric:
-    require(model, Manifold)
+    require_kind(model, Manifold)
     return model if isinstance(model, Metric) else model.fisher()
 
 
@@ -63,7 +58,7 @@ class Affine:
     """A model's α-connection, or a connection that is given. A new name for α is a real constant."""
 
     def __init__(self, model: Manifold | Connection, alpha: Formula = 0, known: Domain | None = None) -> None:
-        require(model, Manifold | Connection)
+        require_kind(model, Manifold | Connection)
         self.model: Any = model
         known, name = Domain.union([model.constants, known or Domain()]), str(alpha).strip().lstrip("\\")
         fresh = name.isidentifier() and spelling(name) not in names_in(known)
@@ -88,7 +83,7 @@ class Affine:
 
     def lowered(self, sign: int = 1) -> Quantity:
         """Γᵢⱼ,ₖ = Γ⁽⁰⁾ᵢⱼ,ₖ - (α/2) E[∂ᵢl ∂ⱼl ∂ₖl]."""
-        require(self.model, Manifold)
+        require_kind(self.model, Manifold)
         plain = tensors.first_kind(metric_quantity(self.model), self.model.coordinates)
         if self.alpha == 0:
             return plain

@@ -12,12 +12,12 @@ import sympy as sp
 
 from ...geometry import InputError, VonMisesFisher
 from ...geometry.algebra.domain import Domain, Range
+from ...geometry.errors import require_kind
 from ...geometry.reading.ranges import declare
 from ..judging.judge import judge
 from ..judging.question import Options, Question, Side
 from ..oracle.formulas import quantity_of
 from ..verdict import Verdict
-from .models import require
 
 _ANGLE = sp.Dummy("theta", positive=True)
 _GAP = 2 * sp.sin(_ANGLE / 2) ** 2  # 1 - t, which does not cancel
@@ -80,7 +80,7 @@ def check_moment(
     >>> check_moment(VonMisesFisher("n"), [1], claim).status
     'proved'
     """
-    require(family, VonMisesFisher)
+    require_kind(family, VonMisesFisher)
     if not isinstance(indices, list | tuple) or not 0 < len(indices) <= _MOST_INDICES:
         raise InputError(f"The indices are {indices!r}; give a list of 1 to {_MOST_INDICES}, such as [1, 1].")
     derived, used = family.moment(*indices, along_first_axis=along_first_axis), sorted(set(indices))

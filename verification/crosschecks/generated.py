@@ -27,7 +27,7 @@ def check_generated(code: str, metric: Metric, constants: Mapping[Any, float] | 
     )
     support = Likelihood(metric, points).log_density[1] if "log_prob" in module else Domain()
     values = zip(metric.constants.symbols, map(sp.Rational, points.constants), strict=True)
-    fixed = Domain(tuple((symbol, Range(value, value, points=(value,))) for symbol, value in values))
+    fixed = Domain(tuple((symbol, Range.only(value)) for symbol, value in values))
     errors = []
     for sample in (fixed + metric.parameters + support).samples(_POINTS):
         point = np.array([float(sample[symbol]) for symbol in metric.coordinates])

@@ -25,7 +25,7 @@ _MOST_CONNECTED, _MOST_CURVED = 10, 6
 _LENGTH = 0.25
 
 
-class Manifold:
+class ManifoldChecks:
     """A metric, and the family that it should be the Fisher metric of, if there is one."""
 
     def __init__(self, family: Family | LogPartition | None, metric: Metric) -> None:

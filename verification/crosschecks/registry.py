@@ -37,7 +37,7 @@ SIZES: dict[str, list[tuple[Any, ...]]] = {
 def _checks(subject: Any, metric: Metric | None, x: Any) -> dict[str, Check]:
     """The modules are imported here because they load torch, which no other check needs."""
     if isinstance(subject, Family | LogPartition | Metric):
-        from .manifold import Manifold
+        from .manifold import ManifoldChecks
 
         family = None if isinstance(subject, Metric) else subject
         metric = metric or (subject if isinstance(subject, Metric) else subject.fisher())
@@ -45,7 +45,7 @@ def _checks(subject: Any, metric: Metric | None, x: Any) -> dict[str, Check]:
             raise InputError(
                 f"The metric is in {metric.domain.symbols}; declare it in {subject.domain.symbols}."
             )
-        manifold = Manifold(family, metric)
+        manifold = ManifoldChecks(family, metric)
         return {
             part: getattr(manifold, f"check_{part}") for part in PARTS if hasattr(manifold, f"check_{part}")
         }
@@ -115,7 +115,7 @@ def cross_check_map(formulas: Map, net: Any = None) -> Verdict:
     >>> cross_check_map(Map(["x y", "a x"], "logits", {"x": "(0, oo)", "y": "R"}, {"a": "R"})).status
     'confirmed'
     """
-    from ..bundles.both_ways import held_both_ways
+    from .maps import held_both_ways
 
     return held_both_ways(formulas, net)
 

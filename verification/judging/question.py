@@ -171,7 +171,7 @@ def narrowed(domain: Domain, where: Mapping[Any, Any]) -> Domain:
                         f"{symbol} is a whole number; give a set such as {{2, ..., 9}} in where."
                     )
             elif (value := read_formula(text, names)).is_number and value.is_finite:
-                span = Range(value, value, (True, True), points=(value,))
+                span = Range.only(value)
             else:
                 raise InputError(f"In where, {symbol} is {value}; give a finite number or a range.")
         entries.append((symbol, span))

@@ -11,6 +11,7 @@ from mpmath import mp
 from ...geometry.algebra.calculus import REMAINDERS
 from ...geometry.algebra.domain import Range
 from ...geometry.algebra.tape import Operation, Tape, operands
+from ...geometry.integration.peaks import hidden_peaks
 from .arithmetic import NAN, ZERO, Real, real_operation, to_ball
 from .summation import exactly, summed
 from .trapezoid import Cut, Estimate, Integrands, Row, Stretch, integrated, sought_bits
@@ -19,6 +20,7 @@ Variables = Sequence[tuple[sp.Symbol, Range]]
 
 _MOST_BITS = 4096
 _MOST_NODES = 200_000
+_FEW_TERMS = 64
 
 
 class _TooMuchWorkError(Exception):
@@ -161,6 +163,14 @@ class Quadrature:
         if curved(ZERO):
             zeros = [_zeros(Stretch(integrands, *ends), curved) for ends in _ranges(low, high, cuts)]
             cuts = cuts + [Cut(zero) for found in zeros for zero in found]
+        if not self._inner and (high.place - low.place > _FEW_TERMS or not self._span.integer):
+            places = [float(cut.place) for ends in _ranges(low, high, cuts) for cut in ends]
+            peaks = hidden_peaks(
+                lambda x: float(mp.ln(abs(integrands.guide(integrands.row(Cut(mp.mpf(x)), ZERO))))), places
+            )
+            if peaks is None:
+                return [Estimate(NAN, mp.inf, ZERO)] * self._count
+            cuts = cuts + [Cut(mp.mpf(peak)) for peak in peaks]
         if self._span.integer:
             return summed(integrands, low.place, high.place, [cut.place for cut in cuts])
         return integrated(integrands, _ranges(low, high, cuts))

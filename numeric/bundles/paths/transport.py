@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from ....geometry import InputError
+from ....geometry.bundles.gauge import SOLUTIONS
 from ...geodesics.failures import settled
 from ...network.arguments import finite, read_vectors
 from ...network.batches import Keywords, Network, Options
-from ..connections import SOLUTIONS, Along, read_connection
+from ..connections import Along, read_connection
 from ..fibres import Fibre
 from .lines import Polyline, dot, each_path
 from .ranks import rank_drop

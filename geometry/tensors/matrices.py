@@ -31,7 +31,7 @@ def is_short(entry: sp.Expr, limit: int = _LONGEST_CANCELLED) -> bool:
     return next(islice(sp.preorder_traversal(entry), limit, None), None) is None
 
 
-def _honest(node: sp.Basic) -> Operation | None:
+def honest_operation(node: sp.Basic) -> Operation | None:
     """Balls that cover the error of a quadrature or a difference too."""
     operation = with_remainders(node)
     if operation is None or not isinstance(node, (*REMAINDERS, OrderDerivative)):
@@ -84,7 +84,7 @@ class Algebra:
     def witness(self, entries: Iterable[sp.Expr]) -> Point | None:
         """A point at which some entry is certainly not zero, or None if all vanish at every sample."""
         entries = [entry for entry in entries if entry != 0]
-        tape, defined = Tape(entries, self.domain.symbols, _honest), False
+        tape, defined = Tape(entries, self.domain.symbols, honest_operation), False
         with precision(_BITS):
             for point in self.samples if entries else ():
                 values = tape(*map(ball, point.values()))

@@ -19,9 +19,9 @@ from ...geometry.bundles.gauge import SOLUTIONS
 from ...geometry.integration.quadrature import with_remainders
 from ...numeric import Pullback, compile_metric
 from ...numeric.network.models.state import module_of
-from ..crosschecks.routes import held_together
-from ..crosschecks.torch_formulas import torch_operation
 from ..verdict import Verdict
+from .routes import held_together
+from .torch_formulas import torch_operation
 
 _POINTS = 3
 _TOLERANCE = 1e-7
@@ -122,9 +122,7 @@ def held_both_ways(formulas: Map, net: Pullback | None) -> Verdict:
     weighted = weighted and not formulas.target.constants.symbols
     net = _network(formulas, constants) if net is None else copy(net)
     net.network = replace(net.network, dtype=torch.float64)
-    fixed = Domain(
-        tuple((symbol, Range(value, value, points=(value,))) for symbol, value in constants.items())
-    )
+    fixed = Domain(tuple((symbol, Range.only(value)) for symbol, value in constants.items()))
     points = list((fixed + formulas.parameters).samples(_POINTS))
     x = torch.tensor(
         [[float(point[s]) for s in formulas.coordinates] for point in points], dtype=torch.float64

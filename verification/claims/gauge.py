@@ -10,9 +10,8 @@ from ...geometry import Gauge, InputError
 from ...geometry.algebra.calculus import derivative
 from ...geometry.algebra.domain import Domain
 from ...geometry.bundles.gauge import SOLUTIONS
-from ...geometry.bundles.matrices import is_short
-from ..claims.connections import affine_of
-from ..claims.models import Manifold, metric_of, metric_quantity, require, tensor_question
+from ...geometry.errors import require_kind
+from ...geometry.tensors.matrices import is_short
 from ..judging.judge import fitted, judge, written
 from ..judging.notation import Scope
 from ..judging.question import Options, Side, require_known
@@ -20,6 +19,8 @@ from ..oracle import tensors
 from ..oracle.formulas import as_formulas, each, quantity_of
 from ..oracle.quantity import combined, slopes
 from ..verdict import Verdict
+from .connections import affine_of
+from .models import Manifold, metric_of, metric_quantity, tensor_question
 
 
 def _left(theta: Any, change: Any, dual: Any) -> Any:
@@ -55,7 +56,7 @@ def check_gauge(
             "The dual connection needs the metric h, which also declares the coordinates; give it."
         )
     else:
-        require(h, Manifold)
+        require_kind(h, Manifold)
         read = Scope(h.domain, None, options.get("definitions")).read(theta)
         matrix = fitted(read, (h.dimension,) * 2)
     if isinstance(connection, str) and connection in SOLUTIONS:
