@@ -9,6 +9,8 @@ from .families.commands import derive, generate
 from .importance.commands import importance
 from .networks.commands import analyze, attack, demo
 
+_LONGEST_WORD = 200
+
 app = typer.Typer(
     help="Exact Fisher geometry of densities and trained networks.",
     no_args_is_help=True,
@@ -35,5 +37,8 @@ def main() -> None:
             if isinstance(error, OSError) and error.filename
             else str(error)
         )
-        typer.echo(f"error: {' '.join(cause.split())}", err=True)
+        words = (
+            word if len(word) <= _LONGEST_WORD else f"{word[:80]}…{word[-20:]}" for word in cause.split()
+        )
+        typer.echo(f"error: {' '.join(words)}", err=True)
         sys.exit(2)

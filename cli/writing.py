@@ -1,4 +1,4 @@
-"""Files that are never left half written."""
+"""Files that are never left half written, and never replace someone else's."""
 
 import os
 import secrets
@@ -6,7 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..geometry import InputError
+
 PARTIAL = ".partial-"
+_HEAD_BYTES = 128
 
 
 def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
@@ -19,3 +22,21 @@ def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A file's name, which a report may show, need not be valid Unicode.
+    write_whole(path, lambda partial: partial.write_text(text, encoding="utf-8", errors="replace"))
+
+
+def require_replaceable(path: Path, mark: str, what: str) -> None:
+    """Refuse a file that holds anything, unless it opens with the `mark` of one that we wrote."""
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        if not head or mark.encode() in head:
+            return
+    raise InputError(f"{path} exists and is not {what}; choose another --out.")

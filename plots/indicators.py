@@ -65,7 +65,8 @@ def distributions(indicators: Mapping[str, ArrayLike], wrong: ArrayLike | None =
     figure.subplots_adjust(0.03, 0.2, 0.98, 0.88, wspace=0.15)
     for axes, name in zip(figure.subplots(1, max(len(names), 1), squeeze=False)[0], names, strict=False):
         logs = np.log10(named[name][usable[name]])
-        edges = np.histogram_bin_edges(logs, 30)
+        # The margin leaves room for bins where the values differ only by rounding.
+        edges = np.linspace(logs.min() - 1e-3, logs.max() + 1e-3, 31)
         axes.stairs(np.histogram(logs, edges, density=True)[0], edges, fill=True, label="all")
         if len(errors := logs[marks[usable[name]]]):
             axes.stairs(

@@ -10,12 +10,11 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
-import jinja2
-
 from ...geometry import InputError
 from ...geometry.reading.latex_items import is_latex
 from ..progress import shown
-from ..writing import write_whole
+from ..reports import render
+from ..writing import require_replaceable, write_text
 from .claims_file import Claim, ClaimsFile
 
 FORMAT = 1
@@ -106,8 +105,7 @@ def require_writable(path: Path) -> None:
     """Refuse, before any work, a name that has no format or a file that is someone else's."""
     if path.suffix.lower() not in (".md", ".html", ".json"):
         raise InputError(f"--out {path} names no format; end it in .md, .html or .json.")
-    if path.exists() and path.stat().st_size and WRITER.encode() not in path.read_bytes()[:64]:
-        raise InputError(f"{path} exists and is not a report of this command; choose another --out.")
+    require_replaceable(path, WRITER, "a report of this command")
 
 
 def write(result: dict[str, Any], path: Path) -> None:
@@ -115,13 +113,7 @@ def write(result: dict[str, Any], path: Path) -> None:
     if suffix == ".json":
         text = json.dumps(result, indent=2, allow_nan=False) + "\n"
     else:
-        templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent),
-            autoescape=suffix == ".html",
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
-        templates.filters.update(prose=_prose, code=_code, tally=_tally, details=_details)
-        text = templates.get_template(f"report{suffix}.jinja").render(**result)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, lambda partial: partial.write_text(text, encoding="utf-8"))
+        helpers = {"prose": _prose, "code": _code, "tally": _tally, "details": _details}
+        title = "; ".join(file["title"] for file in result["files"])
+        text = render(f"claims/report{suffix}.jinja", title=title, **result, **helpers)
+    write_text(path, text)

@@ -17,6 +17,7 @@ _SAMPLED = 64
 
 
 def _image_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    above |= {folder.resolve()}
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
@@ -24,15 +25,18 @@ def _image_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator
             if entry.suffix.lower() in _SUFFIXES.split():
                 yield entry
         elif entry.resolve() not in above:
-            yield from _image_files(entry, above | {folder.resolve()})
+            yield from _image_files(entry, above)
 
 
 def _opened(path: Path) -> Image.Image:
-    """The image upright, as 8-bit grey or RGB, with white behind what is transparent."""
+    """The image upright, as grey or RGB from 0 to 255, with white behind what is transparent."""
     with Image.open(path) as stored:
+        # The further frames of a camera's JPEG are previews.
+        if getattr(stored, "is_animated", False) and stored.format != "MPO":
+            raise InputError("has several frames; save each as a file of its own.")
         image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I;16"):
-        return Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+    if image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM"):
+        return Image.fromarray(np.asarray(image, np.float32) / 257)
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed scale")
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
@@ -42,7 +46,12 @@ def _opened(path: Path) -> Image.Image:
 
 
 def _is_grey(image: Image.Image) -> bool:
-    return image.mode == "L" or not np.ptp(np.asarray(image), axis=2).any()
+    return image.mode != "RGB" or not np.ptp(np.asarray(image), axis=2).any()
+
+
+def _eight_bit_colour(image: Image.Image) -> Image.Image:
+    # Pillow truncates fractions.
+    return (image.point(lambda level: level + 0.5) if image.mode == "F" else image).convert("RGB")
 
 
 class Images(Dataset):
@@ -64,7 +73,7 @@ class Images(Dataset):
             self.written_labels = np.array([name.split("/")[0] if "/" in name else "" for name in ids])
 
         spread = np.unique(np.linspace(0, len(self) - 1, _SAMPLED).astype(int))
-        sample = self._each(spread, lambda image: (image.size[::-1], image.mode == "L", _is_grey(image)))
+        sample = self._each(spread, lambda image: (image.size[::-1], image.mode != "RGB", _is_grey(image)))
         if not sample.values:
             raise InputError(next(iter(sample.problems.values())))
         sizes, stored_grey, looks_grey = zip(*sample.values, strict=True)
@@ -73,7 +82,7 @@ class Images(Dataset):
 
     def pictures(self, rows: Selection) -> Batch:
         """The rows as a list of RGB PIL images at their own sizes, for a model's own preprocessing."""
-        return self._each(self._positions(rows), lambda image: image.convert("RGB"))
+        return self._each(self._positions(rows), _eight_bit_colour)
 
     def _read(self, rows: NDArray) -> Batch:
         batch = self._each(rows, self._pixels)
@@ -90,7 +99,7 @@ class Images(Dataset):
             image = image.resize((width, height), Image.Resampling.BILINEAR)
         if channels == 1 and not _is_grey(image):
             raise InputError("is in colour, but the others are grey; save it as grey.")
-        return np.moveaxis(np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB"))), 2, 0)
+        return np.broadcast_to(np.moveaxis(np.atleast_3d(np.asarray(image)), 2, 0)[:channels], self.shape)
 
     def _each(self, rows: NDArray, convert: Callable[[Image.Image], Any]) -> Batch:
         values, problems = [], {}

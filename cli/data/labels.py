@@ -10,7 +10,7 @@ from .arrays import mapped, one_label_each
 from .dataset import Dataset, listed
 from .numerals import is_number
 from .sheets import read_sheet
-from .tables import LABEL_NAMES, as_text, position
+from .tables import as_text, label_columns, position
 
 
 def read_labels(path: Path, data: Dataset, column: str | None) -> NDArray:
@@ -21,11 +21,12 @@ def read_labels(path: Path, data: Dataset, column: str | None) -> NDArray:
     sheet = read_sheet(path, False, ())
     parts = [[as_text(cells) for cells in piece] for piece in sheet.pieces]
     columns = [np.concatenate(cells) for cells in zip(*parts, strict=True)]
-    columns = [cells for cells in columns if (cells != "").any()]
+    filled = [i for i, cells in enumerate(columns) if (cells != "").any()]
+    columns = [columns[i] for i in filled]
     if not columns:
         raise InputError(f"{path} holds no labels; save one class for each input.")
-    names = sheet.names if is_parquet else [str(cells[0]) for cells in columns]
-    named = [i for i, name in enumerate(names) if name.lower() in (*LABEL_NAMES, "y")]
+    names = [sheet.names[i] for i in filled] if is_parquet else [str(cells[0]) for cells in columns]
+    named = [] if column else label_columns(path, names) or label_columns(path, names, ("y",))
     if not is_parquet and (column or _starts_with_name(columns[named[0] if named else -1], bool(named))):
         columns = [cells[1:] for cells in columns]
     if len(columns) == 1:

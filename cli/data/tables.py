@@ -46,6 +46,17 @@ def position(path: Path, names: list[str], name: str) -> int:
     return matches[0]
 
 
+def label_columns(path: Path, names: list[str], usual: Sequence[str] = LABEL_NAMES) -> list[int]:
+    """The column that has a usual name for labels, if there is one."""
+    found = [i for i, name in enumerate(names) if name.lower() in usual]
+    if len(found) > 1:
+        raise InputError(
+            f"{path} has the columns {listed(names[i] for i in found)}; "
+            "say which holds the labels with --label-column."
+        )
+    return found
+
+
 def _is_text(column: Any) -> bool:
     if column.type != pa.string():
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
@@ -75,7 +86,8 @@ def _roles(
         cells = as_text(first[i].drop_null())
         return len(set(cells)) == len(cells) > 0
 
-    label = take(layout.label_column, [i for i in free if names[i].lower() in LABEL_NAMES])
+    unclaimed = ["" if i in ignored or name == layout.id_column else name for i, name in enumerate(names)]
+    label = take(layout.label_column, label_columns(path, unclaimed) if layout.label_column is None else [])
     named = [i for i in free if names[i].lower() == "id" or (_ID_NAME.fullmatch(names[i]) and is_unique(i))]
     leading = [i for i in free if i == 0 and _is_text(first[i]) and is_unique(i)]
     identifier = take(layout.id_column, named + [i for i in indices if is_unique(i)] + leading)

@@ -1,5 +1,6 @@
 """A family from the command line's options, or from a TOML file."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,13 @@ def assignments(texts: list[str], option: str, example: str) -> dict[str, str]:
 
 def numbers(texts: list[str]) -> dict[str, float]:
     """The values of repeated --at options."""
-    return {
-        name: float(read_formula(value, {})) for name, value in assignments(texts, "--at", "k=2.5").items()
+    values = {
+        name: read_formula(text, {}).evalf(20) for name, text in assignments(texts, "--at", "k=2.5").items()
     }
+    for name, value in values.items():
+        if not (value.is_Number and value.is_real and math.isfinite(value)):
+            raise InputError(f"--at gives {name} the value {value}; give a finite real number.")
+    return {name: float(value) for name, value in values.items()}
 
 
 def read_family(
@@ -54,7 +59,7 @@ def read_family(
     if density is None and (support or parameters or constants or normalize):
         raise InputError("--support, --parameter, --constant and --normalize go with --density; remove them.")
     if file is not None:
-        return family_from(read_toml(file, FORMAT)[0], str(file))
+        return family_in(file)
     if name is not None:
         return families.named(name)
     return Family(
@@ -64,6 +69,10 @@ def read_family(
         assignments(constants, "--constant", "n={1, 2, ...}"),
         normalize=normalize,
     )
+
+
+def family_in(file: Path) -> Family:
+    return family_from(read_toml(file, FORMAT)[0], str(file))
 
 
 def family_from(table: dict[str, Any], place: str) -> Family:

@@ -3,29 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from ...geometry import Family, InputError
+from ...geometry import Family
 from ...numeric import generate_code
 from ...numeric.generation.module import TITLE
 from ...verification import check_generated, cross_check
-from ..writing import write_whole
+from ..writing import require_replaceable, write_text
 
 
 def generate(family: Family, target: str, constants: dict[str, float], out: Path | None) -> dict[str, Any]:
     """Write the module if it agrees with the compiled metric, and autograd does not refute that metric."""
-    if (
-        out is not None
-        and out.exists()
-        and out.stat().st_size
-        and not out.read_bytes().startswith(f'"""{TITLE}'.encode())
-    ):
-        raise InputError(f"{out} exists and is not a generated module; choose another --out.")
+    if out is not None:
+        require_replaceable(out, f'"""{TITLE}', "a generated module")
     code = generate_code(family.fisher(), target, constants)
     verdict = cross_check(family, only="metric")
     if verdict.status != "refuted":
         verdict = check_generated(code, family.fisher(), constants)
     if verdict and out is not None:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(out, lambda path: path.write_text(code, encoding="utf-8"))
+        write_text(out, code)
     return {"status": verdict.status, "verdict": str(verdict), "out": out and str(out), "code": code}
 
 

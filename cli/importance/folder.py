@@ -3,19 +3,17 @@
 import csv
 import hashlib
 import json
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...geometry import InputError
 from ..data.dataset import Dataset
-from ..writing import write_whole
+from ..manifests import Manifest, differing, read_manifest, write_manifest
+from ..writing import write_text, write_whole
 
 FORMAT = 1
-_MANIFEST = "manifest.json"
 _FILES = {"ranking": "ranking.csv", "report": "report.html", "masks": "masks.npz"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -31,36 +29,24 @@ class Folder:
             "data": digest.hexdigest(),
             "settings": settings,
         }
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{path} is a file; give a folder with --out.")
-        if any((path / name).exists() for name in (_MANIFEST, *_FILES.values())) and not self._is_ours():
-            raise InputError(
-                f"{path} holds the results of other data or settings; give another folder with --out."
-            )
+        read_manifest(path, _FILES.values(), FORMAT, self._differences)
 
-    def _is_ours(self) -> bool:
-        try:
-            manifest = json.loads((self._path / _MANIFEST).read_bytes())
-            return all(manifest[key] == value for key, value in self._identity.items())
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return False
+    def _differences(self, stored: Manifest) -> list[str]:
+        return differing({key: stored[key] for key in self._identity}, self._identity)
 
     def write(self, ranking: list[dict[str, Any]], page: str, masks: NDArray | None) -> dict[str, Any]:
         """Returns the files' paths, under "files"."""
-        versions = {name: version(name) for name in ("fisherlab", "numpy", "scipy", "scikit-learn")}
-        manifest = json.dumps(self._identity | {"versions": versions}, indent=2)
-        self._path.mkdir(parents=True, exist_ok=True)
+        paths = {name: self._path / file for name, file in _FILES.items()}
         # The manifest comes first, so that an interrupted run can be repeated.
-        write_whole(self._path / _MANIFEST, lambda path: path.write_text(manifest, encoding="utf-8"))
-        writers = {
-            "ranking": lambda path: _write_ranking(path, ranking),
-            "report": lambda path: path.write_text(page, encoding="utf-8"),
-        }
-        if masks is not None:
-            writers["masks"] = lambda path: np.savez(path, ids=self._ids, foreground=masks.astype(np.float32))
-        for name, write in writers.items():
-            write_whole(self._path / _FILES[name], write)
-        return {"files": {name: str(self._path / _FILES[name]) for name in writers}}
+        write_manifest(self._path, self._identity, ("scipy", "scikit-learn"))
+        write_whole(paths["ranking"], lambda path: _write_ranking(path, ranking))
+        write_text(paths["report"], page)
+        if masks is None:
+            del paths["masks"]
+        else:
+            foreground = masks.astype(np.float32)
+            write_whole(paths["masks"], lambda path: np.savez(path, ids=self._ids, foreground=foreground))
+        return {"files": {name: str(path) for name, path in paths.items()}}
 
 
 def _write_ranking(path: Path, ranking: list[dict[str, Any]]) -> None:

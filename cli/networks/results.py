@@ -4,11 +4,9 @@ Workers agree through the folder alone. Each shard has a lock that dies with its
 or not at all, so any number of workers can take up the job at any time.
 """
 
-import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +14,13 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...geometry import InputError
-from ..writing import PARTIAL, write_whole
+from ..manifests import MANIFEST, Manifest, differing, read_manifest, write_manifest
+from ..writing import PARTIAL, write_text, write_whole
 from .identity import settings
 from .job import Job
 
 FORMAT = 2
-TABLE, REPORT, MANIFEST, SHARDS = "results.parquet", "report.html", "manifest.json", ".shards"
+TABLE, REPORT, SHARDS = "results.parquet", "report.html", ".shards"
 _GROUP_BYTES = 16 << 20
 
 
@@ -31,44 +29,18 @@ class ResultsFolder:
 
     def __init__(self, job: Job, sources: Mapping[str, Any]) -> None:
         self.path, self._job, self._sources = job.out, job, sources
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file; give --out a folder.")
         self._stored()
 
-    def _stored(self) -> dict[str, Any] | None:
-        """The folder's manifest, which must be this job's."""
-        if not any((self.path / name).exists() for name in (TABLE, REPORT, MANIFEST)):
-            return None
-        try:
-            manifest = json.loads((self.path / MANIFEST).read_bytes())
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"{self.path} was written by a later fisherlab; upgrade, or choose another --out."
-                )
-            stored, wanted = (
-                self._upgraded(manifest),
-                {"sources": self._sources, "settings": settings(self._job)},
+    def _stored(self) -> Manifest | None:
+        def differences(manifest: Manifest) -> list[str]:
+            stored = self._upgraded(manifest)
+            return differing(stored["sources"], self._sources) + differing(
+                stored["settings"], settings(self._job)
             )
-            differences = [
-                name
-                for part, values in wanted.items()
-                for name in {**values, **stored[part]}
-                if values.get(name) != stored[part].get(name)
-            ]
-        except InputError:
-            raise
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
-            raise InputError(
-                f"{self.path} holds files of the same names as results; choose another --out."
-            ) from None
-        if differences:
-            raise InputError(
-                f"{self.path} holds results of another model, data set or setting "
-                f"(it differs in {', '.join(differences)}); choose another --out."
-            )
-        return manifest
 
-    def _upgraded(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        return read_manifest(self.path, (TABLE, REPORT), FORMAT, differences)
+
+    def _upgraded(self, manifest: Manifest) -> Manifest:
         """Format 1 kept its two settings among its sources, and did not hash the built model."""
         if manifest["format"] != 1:
             return manifest
@@ -91,12 +63,10 @@ class ResultsFolder:
                     "format": FORMAT,
                     "sources": self._sources,
                     "settings": settings(self._job),
-                    "versions": {name: version(name) for name in ("fisherlab", "torch", "numpy", *libraries)},
                     "rows": rows,
                     "shard_rows": shard_rows,
                 }
-                text = json.dumps(manifest, indent=2)
-                write_whole(self.path / MANIFEST, lambda path: path.write_text(text, encoding="utf-8"))
+                write_manifest(self.path, manifest, ("torch", *libraries))
         step = manifest["shard_rows"]
         self.shards = [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 
@@ -149,9 +119,7 @@ class ResultsFolder:
 
     def finish(self, report: str) -> None:
         with self._lock("folder"):
-            write_whole(
-                self.path / REPORT, lambda path: path.write_text(report, encoding="utf-8", errors="replace")
-            )
+            write_text(self.path / REPORT, report)
             for name in (TABLE, REPORT, MANIFEST):
                 for abandoned in self.path.glob(f"{PARTIAL}*-{name}"):
                     abandoned.unlink()

@@ -380,3 +380,9 @@ def test_a_pretrained_image_model_uses_its_own_preprocessing(run):
         torch.distributions.Categorical(logits=logits).entropy().tolist(), rel=1e-3
     )
     assert results()["label"] == [985]
+
+
+def test_a_checkpoint_of_a_wrapped_model(run, model, tmp_path):
+    torch.save({f"module._orig_mod.{name}": t for name, t in model.state_dict().items()}, tmp_path / "w.pt")
+    table = pq.read_table(json.loads(run(f"{ANALYZE} --json")[1])["table"])
+    assert table["trace"].to_numpy() == pytest.approx(Pullback(model).trace(np.load(tmp_path / "x.npy")))

@@ -282,3 +282,34 @@ def test_labels_that_do_not_fit(saved, text, message):
 def test_bad_options(saved, options, message):
     with pytest.raises(InputError, match=message):
         read_data(saved(CLEAN), **options)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.pgm", "a.tif"])
+def test_sixteen_bit_images_keep_their_levels(tmp_path, name):
+    levels = np.arange(4072, 4096, dtype=np.uint16).reshape(4, 6)
+    Image.fromarray(levels).save(tmp_path / name)
+    (tmp_path / "again").symlink_to(tmp_path)
+    data = read_data(tmp_path)
+    assert data.complete() == pytest.approx(levels[None, None] / 65535)
+    assert (np.asarray(data.pictures([0]).values[0]) == 16).all()
+
+
+def test_a_stack_of_images_is_not_cut_to_its_first(tmp_path):
+    frames = [Image.new("L", (4, 4), level) for level in (0, 100)]
+    frames[0].save(tmp_path / "a.png")
+    frames[0].save(tmp_path / "b.tif", save_all=True, append_images=frames[1:])
+    assert "several frames" in read_data(tmp_path).read(slice(None)).problems[1]
+
+
+def test_two_columns_that_could_hold_the_labels(saved):
+    path = saved("class,a,target\n3,0.5,1\n1,0.25,0\n")
+    with pytest.raises(InputError, match=r"'class', 'target'.*--label-column"):
+        read_data(path)
+    assert read_data(path, label_column="target").labels.tolist() == [1, 0]
+    assert read_data(path, ignore=["class"]).labels.tolist() == [1, 0]
+
+
+def test_an_empty_column_in_a_parquet_file_of_labels(saved, tmp_path):
+    table = {"note": [None] * 3, "id": ["r", "q", "007"], "label": [2, 1, 0], "fold": [7, 7, 7]}
+    pd.DataFrame(table).to_parquet(tmp_path / "y.parquet")
+    assert read_data(saved(CLEAN), tmp_path / "y.parquet").labels.tolist() == [0, 1, 2]

@@ -43,7 +43,7 @@ def test_no_structure_is_said_and_other_results_are_kept(run, table):
     assert "No structure was found" in page
     assert run("n.npy --out out")[0] == 0
     for other in ("t.csv", "n.npy --seed 1"):
-        assert "other data or settings" in run(f"{other} --out out")[2]
+        assert "another model, data set or setting" in run(f"{other} --out out")[2]
     assert Path("out/report.html").read_text(encoding="utf-8") == page
 
 

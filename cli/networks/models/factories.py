@@ -2,12 +2,13 @@
 
 import importlib.util
 import pickle
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
-import safetensors
+import safetensors.torch
 import torch
 from torch import nn
 
@@ -43,19 +44,18 @@ def load_model(reference: str, weights: Path | None) -> nn.Module:
     try:
         made = getattr(_imported(place), factory)
         model = made if isinstance(made, nn.Module) else made()
-    except Exception as error:
+        twin = made() if weights is None and model is not made else model
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"{reference} fails with {type(error).__name__}: {error}; correct the name or the file."
         ) from error
     if not isinstance(model, nn.Module):
         raise InputError(f"{reference} gives a {type(model).__name__}; make it return a torch.nn.Module.")
-    if weights is None and model is not made:
-        pairs = zip(model.parameters(), made().parameters(), strict=True)
-        if not all(torch.equal(*pair) for pair in pairs):
-            raise InputError(f"{reference} makes random weights each time; give trained ones with --weights.")
+    if twin is not model and not all(map(_are_same, model.parameters(), twin.parameters())):
+        raise InputError(f"{reference} makes random weights each time; give trained ones with --weights.")
     if weights is not None:
         try:
-            model.load_state_dict(_read_weights(weights))
+            model.load_state_dict(_named_as(model, _read_weights(weights)))
         except RuntimeError as error:
             cause = " ".join(str(error).split()[5:])
             raise InputError(
@@ -64,8 +64,21 @@ def load_model(reference: str, weights: Path | None) -> nn.Module:
     return model
 
 
+def _are_same(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return not nn.parameter.is_lazy(first) and torch.equal(first, second)
+
+
+def _named_as(model: nn.Module, state: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
+    """A checkpoint of a parallel or compiled model has its wrappers' names in front."""
+    if state.keys() <= model.state_dict().keys():
+        return state
+    return {re.sub(r"^(module\.|_orig_mod\.)+", "", str(name)): tensor for name, tensor in state.items()}
+
+
 def _read_weights(path: Path) -> Mapping[str, torch.Tensor]:
     try:
+        if path.suffix.lower() == ".safetensors":
+            return safetensors.torch.load_file(path)
         state = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist; check the path.") from None

@@ -1,5 +1,6 @@
 """A Hugging Face model by name, with its own preprocessing."""
 
+import re
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,7 +16,9 @@ class Pretrained:
 
     def __init__(self, name: str, kind: str, needs_head: bool) -> None:
         if find_spec("transformers") is None:
-            raise InputError("hf: models need transformers; install it with: pip install transformers")
+            raise InputError(
+                "hf: models need transformers; install the 'hf' extra, with: pip install transformers"
+            )
         if kind not in ("images", "text"):
             raise InputError(
                 "An hf: model does its own preprocessing; give it a folder of images or a .txt file."
@@ -43,7 +46,7 @@ class Pretrained:
             raise InputError(
                 f"hf:{name} lacks the weights {missing[0]}, which would be random; choose a trained model."
             )
-        if needs_head and "For" not in architecture and "Head" not in architecture:
+        if needs_head and not re.search("For[A-Z]|Head", architecture):
             raise InputError(f"hf:{name} gives features, not logits; pass --output euclidean.")
         self.class_axis = 1 if "Segmentation" in architecture else None
         self.class_names = None

@@ -9,7 +9,7 @@ from ....geometry import InputError, VonMisesFisher, families
 from ....numeric import input_metrics
 from ....numeric.network.outputs.heads import OUTPUTS
 from ...data.arrays import mapped
-from ...families.family_input import read_family
+from ...families.family_input import family_in
 
 _INPUT_METRICS = ("euclidean", "sphere", "smoothness", "covariance", "learnt")
 
@@ -20,7 +20,7 @@ def file_in(option: str) -> Path | None:
 
 def _family(option: str, what: str, others: tuple[str, ...]) -> Any:
     if (file := file_in(option)) is not None:
-        return read_family(file, None, None, [], [], [], False)
+        return family_in(file)
     if option.partition("(")[0] not in families.CATALOGUE:
         raise InputError(f"{what} {option!r} is unknown; give a family or one of {', '.join(others)}.")
     return families.named(option)

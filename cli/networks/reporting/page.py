@@ -13,7 +13,7 @@ from ... import reports
 from ...data.dataset import UNLABELLED
 from ..models.subject import Group, spread
 from .cards import cards
-from .summary import Findings, by_class
+from .summary import Findings, by_class, figure
 
 
 class _Extras:
@@ -103,6 +103,7 @@ def render(
         "networks/reporting/report.html.jinja",
         title=f"{model} on {subject.job.data.resolve().name}",
         summary=summary,
+        figure=figure,
         job=subject.job,
         layer=subject.layer,
         bounds=subject.bounds,

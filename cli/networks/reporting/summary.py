@@ -57,6 +57,10 @@ def _finite(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
+def figure(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:.3g}"
+
+
 def summarise(found: Findings) -> dict[str, Any]:
     name, order = found.ranking()
     summary: dict[str, Any] = {
@@ -134,8 +138,8 @@ def as_text(summary: dict[str, Any]) -> str:
     for attack in summary.get("attacks", ()):
         fooled = "" if attack["fooling_rate"] is None else f"{attack['fooling_rate']:.1%} fooled, "
         lines.append(
-            f"ε = {attack['epsilon']:g}: {fooled}median KL {attack['median_kl'] or 0:.3g} "
-            f"against {attack['median_predicted_kl'] or 0:.3g} predicted."
+            f"ε = {attack['epsilon']:g}: {fooled}median KL {figure(attack['median_kl'])} "
+            f"against {figure(attack['median_predicted_kl'])} predicted."
         )
     if summary.get("indicators"):
         lines.append("AUROC for picking out the misclassified inputs (95% interval):")
