@@ -42,7 +42,9 @@ def floating(value: Any) -> Array:
         return value if value.is_floating_point() else value.double()
     try:
         array = (
-            np.ma.filled(value.astype(float), np.nan) if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+            np.ma.filled(value.astype(float), np.nan)
+            if isinstance(value, np.ma.MaskedArray)
+            else np.asarray(value)
         )
         if array.dtype.kind not in "fiubO":
             raise TypeError

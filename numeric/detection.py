@@ -33,8 +33,21 @@ def auroc(values: ArrayLike, positive: ArrayLike) -> float:
     >>> auroc([1, 2, 2, 3], [False, False, True, True])
     0.875
     """
-    false, true = roc_curve(values, positive)
-    return float(np.trapezoid(true, false)) if len(true) > 1 else math.nan
+    values = np.asarray(values, float)
+    return float(_weighted_auroc(values, np.asarray(positive, bool))(np.ones(len(values))))
+
+
+def _weighted_auroc(values: NDArray, positive: NDArray) -> Statistic:
+    known = ~np.isnan(values)
+    levels = np.unique(values[known], return_inverse=True)[1]
+    places, size = 2 * levels + positive[known], 2 * levels.max(initial=0) + 2
+
+    def weighted(weights: NDArray) -> float:
+        low, high = np.bincount(places, weights[known], size).reshape(-1, 2).T
+        pairs = low.sum() * high.sum()
+        return (high * (low.cumsum() - low / 2)).sum() / pairs if pairs else math.nan
+
+    return weighted
 
 
 def indicators(found: Mapping[str, Any]) -> dict[str, NDArray]:
@@ -51,21 +64,8 @@ def indicators(found: Mapping[str, Any]) -> dict[str, NDArray]:
 
 def finding(indicators: Mapping[str, ArrayLike], positive: ArrayLike) -> Scores:
     """Each indicator's "auroc" at picking out the positive inputs, with intervals as in `_compared`."""
-    positive = np.asarray(positive, bool)
-
-    def statistic(values: NDArray) -> Statistic:
-        known = ~np.isnan(values)
-        levels = np.unique(values[known], return_inverse=True)[1]
-        places, size = 2 * levels + positive[known], 2 * levels.max(initial=0) + 2
-
-        def weighted(weights: NDArray) -> float:
-            low, high = np.bincount(places, weights[known], size).reshape(-1, 2).T
-            pairs = low.sum() * high.sum()
-            return (high * (low.cumsum() - low / 2)).sum() / pairs if pairs else math.nan
-
-        return weighted
-
-    return _compared(indicators, statistic, "auroc", positive)
+    marks = np.asarray(positive, bool)
+    return _compared(indicators, lambda values: _weighted_auroc(values, marks), "auroc", marks)
 
 
 def predicting(indicators: Mapping[str, ArrayLike], target: ArrayLike) -> Scores:

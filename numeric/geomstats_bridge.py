@@ -16,7 +16,8 @@ try:
     from geomstats.geometry.riemannian_metric import RiemannianMetric
 except ImportError as error:
     raise InputError(
-        f"geomstats does not import ({error}); install it with: pip install geomstats 'numpy<2.4'"
+        f"geomstats does not import ({error}); "
+        "install the 'geomstats' extra, with: pip install geomstats 'numpy<2.4'"
     ) from error
 
 

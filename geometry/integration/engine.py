@@ -188,5 +188,20 @@ class Law:
 def _written(integrand: sp.Expr, variable: sp.Symbol, span: Range) -> sp.Expr:
     if span.points:
         return sp.Add(*(integrand.xreplace({variable: point}) for point in span.points))
+    if span.integer and (first := _first_term(integrand, variable, span.low)) is not None:
+        return first + _written(integrand, variable, replace(span, low=span.low + 1))
     kind = sp.Sum if span.integer else sp.Integral
     return kind(integrand, (variable, span.low, span.high)) if integrand != 0 else integrand
+
+
+def _first_term(summand: sp.Expr, x: sp.Symbol, low: sp.Expr) -> sp.Expr | None:
+    """A term that holds 0ᵇ, as in a discrete Weibull law; else None. Its slope in b would be 0 log 0."""
+    powers = [
+        power
+        for power in summand.atoms(sp.Pow)
+        if power.exp.is_positive and power.exp.free_symbols and power.base.xreplace({x: low}) == 0
+    ]
+    if not powers:
+        return None
+    term = summand.xreplace(dict.fromkeys(powers, sp.S.Zero)).xreplace({x: low})
+    return None if term.has(sp.nan, sp.zoo) else term

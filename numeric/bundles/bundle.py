@@ -13,10 +13,12 @@ from ...geometry.bundles.gauge import SOLUTIONS
 from ..network.arguments import Kind, count, read_vectors
 from ..network.batches import Keywords, Network, Options, Site
 from ..network.models.plan import MEMORY_BYTES
+from ..network.models.precision import full_precision
 from ..network.outputs.parametric import Compiled
 from ..network.results import noted
+from ..vectors import identity, ratio
 from .connections import Along, read_connection
-from .fibres import Fibre, each_chunk, identity, reciprocal
+from .fibres import Fibre, each_chunk
 from .integrability import eigenvalue_gradients, frobenius_defect
 
 
@@ -66,7 +68,7 @@ class Bundle:
         self._inputs = (len(self.rank), *first.site.plan.shape)
 
     def _each(self, work: Callable[..., Tensor], *vectors: Tensor) -> Tensor:
-        with torch.inference_mode(False):
+        with full_precision():
             parts = [
                 work(fibre, *(v[fibre.site.rows].to(fibre.point, copy=True) for v in vectors))
                 for fibre in self._fibres
@@ -209,7 +211,7 @@ class Bundle:
     def covariant(self, field: Callable[[Tensor], Tensor], z: Any, connection: Any = 0) -> Any:
         """∇_Z of the pullback of a vector field on the output, which is written in torch operations."""
         pushed = self._each(lambda f, a: f.outputs.outward(f.push(a)), self._tangent(z, several=False)[0])
-        with torch.inference_mode(False):
+        with full_precision():
             value, slope = jvp(_checked(field), torch.cat(self._outputs), pushed[:, 0].clone())
         return self._kind(slope) + self.output_connection(z, value, connection)  # type: ignore
 
@@ -256,7 +258,7 @@ class Bundle:
 
         def work(fibre: Fibre, along: Along, a: Tensor) -> Tensor:
             terms = along.gauge_terms(connection, a)
-            relative = terms.sum(dim=0).norm(dim=2) * reciprocal(terms.norm(dim=3).sum(dim=0))
+            relative = ratio(terms.sum(dim=0).norm(dim=2), terms.norm(dim=3).sum(dim=0))
             vector = fibre.frame.vector(terms.sum(dim=0)) * fibre.law.scale[:, None, None]
             return torch.cat([vector, fibre.frame.lowered(vector), relative[..., None]], dim=2)
 

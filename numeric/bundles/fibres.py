@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ...geometry import InputError
 from ..network.batches import Keywords, Network, Options, Site
-from ..network.local.linearisation import Linearisation, MissingDerivative, noise
+from ..network.local.linearisation import Linearisation, MissingDerivative
 from ..network.local.metric import numerical_rank
 from ..network.models.plan import MEMORY_BYTES, Plan
+from ..vectors import identity, noise, ratio
 from .outputs import Outputs
 
 _COPIES = 4
@@ -37,14 +38,6 @@ def each_chunk(
 def flat(points: Tensor) -> Tensor:
     """As float64 (batch, 1, size)."""
     return points.detach().flatten(1)[:, None].double()
-
-
-def identity(size: int, like: Tensor) -> Tensor:
-    return torch.eye(size, dtype=torch.float64, device=like.device).expand(len(like), -1, -1)
-
-
-def reciprocal(values: Tensor) -> Tensor:
-    return (1 / values).where(values > 0, 0)
 
 
 class Fibre:
@@ -124,7 +117,7 @@ class Fibre:
     def undoing(self, contrasts: Tensor) -> Tensor:
         """The shortest step that best gives this change in the contrasts."""
         left, values, right = self.svd
-        return (contrasts @ left.mT * reciprocal(values)[:, None]) @ right
+        return ratio(contrasts @ left.mT, values[:, None]) @ right
 
     @cached_property
     def _weighted(self) -> tuple[Tensor, Tensor]:
@@ -139,7 +132,7 @@ class Fibre:
         q, r = torch.linalg.qr(columns.mT)
         image = torch.empty_like(left).scatter_(2, order, q.mT[..., : left.shape[2]])
         shares = torch.linalg.solve_triangular(r, image * weights, upper=True)
-        return image, (shares * reciprocal(values)[..., None]).mT @ right
+        return image, ratio(shares, values[..., None]).mT @ right
 
     def lift(self, u: Tensor) -> Tensor:
         """J⁺u: the vector in F whose image is nearest to u in G."""
@@ -150,7 +143,7 @@ class Fibre:
 
     def theta_inverse(self, a: Tensor) -> Tensor:
         """(Θ/scale)⁺ a."""
-        root = self._weighted[1] * reciprocal(self.outputs.weights).mT
+        root = ratio(self._weighted[1], self.outputs.weights.mT)
         return a @ root.mT @ root
 
     @property
@@ -160,7 +153,7 @@ class Fibre:
     def from_orthonormal(self, rows: Tensor) -> Tensor:
         """Output vectors from their components in a G-orthonormal frame."""
         lengths = self.outputs.weights * self.law.scale.sqrt()[:, None, None]
-        return self.outputs.from_contrasts(rows * reciprocal(lengths))
+        return self.outputs.from_contrasts(ratio(rows, lengths))
 
     @cached_property
     def singular(self) -> tuple[Tensor, Tensor]:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..network.local.linearisation import noise
 from ..network.local.metric import LEAST_GAP
+from ..vectors import noise, ratio
 from .connections import Along
-from .fibres import Fibre, reciprocal
+from .fibres import Fibre
 
 # Brackets in the kernel vanish together or not at all, so a few random vectors stand for a wide basis.
 _KERNEL_VECTORS = 4
@@ -45,7 +45,7 @@ def frobenius_defect(fibre: Fibre, which: str | int) -> Tensor:
         return horizontal
     roots, vectors = fibre.singular
     units, others = vectors[:, :which], vectors[:, which:]
-    resolvent = reciprocal(roots[:, :which, None] ** 2 - roots[:, None, which:] ** 2)
+    resolvent = ratio(1, roots[:, :which, None] ** 2 - roots[:, None, which:] ** 2)
 
     def leaving(along: Along) -> Tensor:
         within = (fibre.projected(along.theta_slope(units)) @ others.mT * resolvent) @ others

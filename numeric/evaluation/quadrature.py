@@ -71,19 +71,22 @@ def _add_integrals(totals: Array, integrands: Integrands, rows: Stretches) -> No
         np.add.at(totals.T, part.points, found.T)
 
 
+def _mend(terms: Array, broken: Array) -> Array:
+    """Sets the broken terms to 0. Returns each row's largest term beside one, as a bound on what is lost."""
+    if not broken.any():
+        return np.zeros(terms.shape[:2])
+    terms[broken] = 0
+    beside = np.maximum(abs(terms[..., 1:]) * broken[..., :-1], abs(terms[..., :-1]) * broken[..., 1:])
+    return np.where(broken.all(axis=-1), np.inf, beside.max(axis=-1, initial=0))
+
+
 def _trapezoid(integrands: Integrands, rows: Stretches) -> Array:
     """Value, error and size, as (3, functions, rows)."""
 
     def terms(part: Stretches, t: Array) -> tuple[Array, Array]:
-        """The finite terms, and the largest of them that stands beside one that is not."""
         anchor, offset, stretch = _path(part, t)
         found = integrands.values(part.points, anchor, offset) * stretch
-        broken = ~np.isfinite(found)
-        if not broken.any():
-            return found, np.zeros(found.shape[:2])
-        found[broken] = 0
-        beside = np.maximum(abs(found[..., 1:]) * broken[..., :-1], abs(found[..., :-1]) * broken[..., 1:])
-        return found, np.where(broken.all(axis=-1), np.inf, beside.max(axis=-1))
+        return found, _mend(found, ~np.isfinite(found))
 
     coarse = abs(terms(rows, _COARSE)[0])
     alive = (coarse > _NEGLIGIBLE * coarse.max(axis=-1, keepdims=True)).any(axis=0)
@@ -142,7 +145,11 @@ def add_up(integrands: Integrands, count: int, low: Array, high: Array, landmark
             x = start[run, None] + step * np.arange(length + 4 * continued, dtype=float)
             within = (first[run, None] <= x) & (x <= last[run, None])
             found = np.where(within, integrands.values(points[run], x, offsets), 0)
-            noise = np.where(found != 0, integrands.noise(points[run], x, offsets), 0).sum(axis=-1)
+            # Far out, a difference of two distribution functions rounds to 0, and ratios to it break.
+            finite = np.isfinite(found)
+            faint = (~finite | (abs(found) < _NEGLIGIBLE)).all(axis=0) & finite.any(axis=0)
+            noise = _mend(found, ~finite & faint)
+            noise += np.where(found != 0, integrands.noise(points[run], x, offsets), 0).sum(axis=-1)
             series = found[..., -8:] @ corrections.T if continued else np.zeros(1)
             head = found[..., :length]
             value, error = head.sum(axis=-1) + series.sum(axis=-1), noise + abs(series[..., -1])

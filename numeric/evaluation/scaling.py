@@ -170,7 +170,7 @@ class Scaler:
                 return Gap(self.plain(rest), self.plain(slope) * ANCHOR) + self.plain(slope) * OFFSET, _ZERO
         if (whole := as_erfc(total)) is not None:
             return self.scaled(whole)
-        terms = list(map(self.scaled, total.args))
+        terms = self._normal_mass(total) or list(map(self.scaled, total.args))
         exponents = list(dict.fromkeys(exponent for _, exponent in terms))
         if len(exponents) == 1:
             return sp.Add(*(mantissa for mantissa, _ in terms)), exponents[0]
@@ -180,3 +180,14 @@ class Scaler:
         return sp.Add(
             *(mantissa * sp.exp(exponent - top, evaluate=False) for mantissa, exponent in terms)
         ), top
+
+    def _normal_mass(self, total: sp.Expr) -> list[Scaled] | None:
+        """The terms of c (erfc u - erfc v), or of erf, mirrored into the tail where both are small."""
+        parts = [term.as_independent(sp.erf, sp.erfc, as_Add=False) for term in total.args]
+        factors, calls = zip(*parts, strict=True)
+        if len(parts) != 2 or sum(factors) != 0 or {call.func for call in calls} not in ({sp.erf}, {sp.erfc}):
+            return None
+        u, v = (self.plain(call.args[0]) for call in calls)
+        side = sp.Piecewise((1, sp.Ge(u + v, 0, evaluate=False)), (-1, True), evaluate=False)
+        mantissa, exponent = self.scaled(factors[calls[0].func is sp.erf])
+        return [(sign * side * mantissa, exponent + LogErfc(side * z)) for sign, z in ((1, u), (-1, v))]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...geometry import InputError
+from ..vectors import identity, noise
 from .frames import Dense, Frame, not_positive
 
 # Up to this size the matrix itself is quicker than a polynomial in the operator.
@@ -31,15 +32,14 @@ def operator_frame(times: Callable[[Tensor], Any], points: Tensor) -> Frame:
             )
         return (product if vectors.requires_grad else product.detach()).to(vectors).reshape(vectors.shape)
 
-    generator = torch.Generator().manual_seed(0)
-    probes = torch.randn(1, 2, size, generator=generator, dtype=torch.float64).to(points.device)
+    probes = noise((1, 2, size), points, 0).double()
     products = lowered(probes)
     if (
         lowered(probes[:, :1] - 2 * probes[:, 1:]) - products[:, :1] + 2 * products[:, 1:]
     ).norm() > 1e-4 * products.norm():
         raise InputError("The input metric's function is not linear; it must return H v for a fixed H.")
     if size <= _DENSE_SIZE:
-        return Dense(lowered(torch.eye(size, dtype=torch.float64, device=points.device)[None])[0])
+        return Dense(lowered(identity(size, probes))[0])
     gram = (probes @ products.mT)[0]
     if not (gram[0, 1] - gram[1, 0]).abs() < 1e-4 * products.norm():
         raise not_positive()

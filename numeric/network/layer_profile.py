@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ...geometry import InputError
+from ..vectors import identity, noise, unit_rows
 from .batches import Site
-from .local.exact import unit_covectors
 from .local.iterative import mean_and_error, probe_groups, probe_signs
-from .local.linearisation import noise
-from .local.metric import numerical_rank, unit_rows
+from .local.metric import numerical_rank
 from .models.layers import Layer, batch_axis, modules_of, watching
 from .models.plan import MEMORY_BYTES
 
@@ -63,7 +62,7 @@ class Profiler:
         law = site.chunk.law(scores.detach())
         self.sizes = {name: tensor.numel() // len(point) for name, (tensor, _) in taps.items()}
         if site.exact:
-            covectors = unit_covectors(law)
+            covectors = identity(law.size, law.scale)
             root = law.root_transposed(covectors)
         else:
             signs = (probe_signs(law.size, law.scale, start) for start in probe_groups())

@@ -1,18 +1,21 @@
+import math
 import pickle
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 import torch
 from fisherlab.geometry import AccuracyError, Family, InputError, Metric
-from fisherlab.numeric import compile_metric
+from fisherlab.numeric import compile_metric, generate_code
 from geomstats.information_geometry.beta import BetaDistributions
 from geomstats.information_geometry.normal import UnivariateNormalDistributions
 from helpers import COUNTS, POSITIVE, REAL, UNIT, at, by_quadrature, compiled, family
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import FISHER
+from scipy import stats
 
 
 @pytest.mark.parametrize("name", FISHER)
@@ -227,3 +230,51 @@ def test_two_variables_without_a_closed_form():
     mass, second, fourth = (mpmath.quad(lambda t, n=n: t**n * mpmath.exp(t**2), [0, 1]) for n in (0, 2, 4))
     expected = float(fourth / mass - (second / mass) ** 2)
     assert compile_metric(watson.fisher()).metric_matrix([1])[0, 0] == pytest.approx(expected, rel=1e-8)
+
+
+def test_labelled_points_are_read_by_name_and_masked_ones_refused():
+    metric = compiled("beta")
+    table = pd.DataFrame({"b": [4.0, 1.5], "a": [0.9, 2.5]})
+    assert metric.metric_matrix(table) == pytest.approx(metric.metric_matrix([[0.9, 4], [2.5, 1.5]]))
+    assert metric.metric_matrix(table.iloc[0]) == pytest.approx(metric.metric_matrix([0.9, 4]))
+    with pytest.raises(InputError):
+        metric.metric_matrix(np.ma.array([[1.0, 2.0]], mask=[[True, False]]))
+
+
+def test_a_variance_far_below_the_squared_mean():
+    narrow = Family("exp(-b (x - 50)^4 + h x)", REAL, {"h": REAL}, {"b": POSITIVE}, normalize=True)
+    found = compile_metric(narrow.fisher(), {"b": 1e12}).metric_matrix([0.0]).item()
+    assert found == pytest.approx(math.gamma(0.75) / math.gamma(0.25) / 1e6, rel=1e-7, abs=0)
+
+
+def test_a_sum_whose_first_term_holds_zero_times_log_zero():
+    weibull = Family("q^(x^b) - q^((x + 1)^b)", "{0, 1, ...}", {"q": "(0, 1)", "b": POSITIVE})
+
+    def masses(q, b):
+        return -np.diff(q ** (np.arange(60.0) ** b))
+
+    slopes = (
+        np.array([masses(0.6 + h, 1.3 + k) - masses(0.6 - h, 1.3 - k) for h, k in 1e-6 * np.eye(2)]) / 2e-6
+    )
+    metric = compile_metric(weibull.fisher())
+    assert metric.metric_matrix([0.6, 1.3]) == pytest.approx(slopes / masses(0.6, 1.3) @ slopes.T, rel=1e-7)
+    assert np.isfinite(metric.christoffels([0.6, 1.3])).all()
+
+
+@pytest.mark.parametrize(
+    ("cdf", "peer"), [("Phi(({} - m)/s)", stats.norm), ("1/(1 + exp((m - ({}))/s))", stats.logistic)]
+)
+def test_a_distribution_rounded_to_integers(cdf, peer):
+    density = f"{cdf.format('x + 1')} - {cdf.format('x')}"
+    g = Family(density, "{..., -1, 0, 1, ...}", {"m": REAL, "s": POSITIVE}).fisher()
+    # Too many for ball arithmetic to redo.
+    points = np.c_[np.linspace(-20, 20, 100), np.geomspace(0.3, 30, 100)]
+    found = compile_metric(g).metric_matrix(points)
+    for (m, s), matrix in zip(points[::11], found[::11], strict=True):
+        z = (np.arange(-2000, 2000) - m) / s
+        mass = np.where(z[1:] < 0, np.diff(peer.cdf(z)), -np.diff(peer.sf(z)))
+        slopes = np.diff([peer.pdf(z), z * peer.pdf(z)])[:, mass > 0] / s
+        assert matrix == pytest.approx(slopes / mass[mass > 0] @ slopes.T, rel=1e-7, abs=1e-9 / s**2)
+    module = {}
+    exec(generate_code(g, "torch"), module)
+    assert module["metric_matrix"](torch.tensor(points[:3])).numpy() == pytest.approx(found[:3], abs=1e-8)

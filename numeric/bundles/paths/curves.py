@@ -12,9 +12,10 @@ from ...network.batches import Keywords, Network, Options, Site
 from ...network.local.metric import LEAST_GAP
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
+from ...vectors import dot
 from ..fibres import flat
 from ..outputs import Outputs
-from .lines import displacement, dot, on_sphere, targets
+from .lines import displacement, on_sphere, targets
 from .stepper import Marched, march
 
 # A direction that turns by more than 45° within a step has jumped to another eigenvalue's.

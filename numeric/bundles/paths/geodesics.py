@@ -16,8 +16,9 @@ from ...network.arguments import bounded, small
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
+from ...vectors import identity
 from ..connections import Along
-from ..fibres import Fibre, each_chunk, identity
+from ..fibres import Fibre, each_chunk
 from .chords import by_chords
 from .lengths import at_many, path_length
 from .lines import Polyline, targets

@@ -12,8 +12,9 @@ from ...network.attacks.room import Room
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.inputs import as_tensor
 from ...network.results import noted
-from ..fibres import Fibre, each_chunk, flat, reciprocal
-from .lines import displacement, dot, moved, on_sphere, targets
+from ...vectors import dot, ratio
+from ..fibres import Fibre, each_chunk, flat
+from .lines import displacement, moved, on_sphere, targets
 
 # Fewer steps than this could jump from one part of a leaf to another.
 _LEAST_STEPS = 32
@@ -103,21 +104,21 @@ class _Walk:
 
     def _corrected(self, fibre: Fibre, point: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The point brought onto the leaf, the change in the scores there, and whether that worked."""
-        before = torch.full_like(self._whole, torch.inf)
-        for attempt in range(_CORRECTIONS + 1):
+        before, attempts = torch.full_like(self._whole, torch.inf), 0
+        while True:
             point = flat(self._site.shaped(point))
             change = (self._scores_at(point) - self._scores).nan_to_num(0)
             error = self._contrasts(fibre, change).abs().amax(dim=2, keepdim=True)
             off = error > self._allowed
             wanted = wanted & off & (error < 4 * before)
-            if attempt == _CORRECTIONS or not wanted.any():
+            if attempts == _CORRECTIONS or not wanted.any():
                 return point, change, ~off
             if (wanted & (error > _SLOW * before)).any():
                 fibre = Fibre(self._site, point)
             step = fibre.frame.vector(fibre.undoing(self._contrasts(fibre, change)))
-            reach = (self._whole / _LEAST_STEPS * reciprocal(fibre.frame.norm(step))).clamp(max=1)
+            reach = ratio(self._whole / _LEAST_STEPS, fibre.frame.norm(step)).clamp(max=1)
             point, before = self._moved(fibre, point, -step * reach * wanted), error
-        raise AssertionError
+            attempts += 1
 
     @staticmethod
     def _contrasts(fibre: Fibre, change: Tensor) -> Tensor:
@@ -137,7 +138,7 @@ class _Walk:
             ahead = (slope / curvature).minimum(4 * self._whole)
             length = (ahead.maximum(distance) / left).minimum(ahead).minimum(trust)
             length = length.minimum(self._whole * 8 / _LEAST_STEPS).where(going, 0)
-            step = fibre.frame.vector(downhill * length * reciprocal(slope))
+            step = fibre.frame.vector(ratio(downhill * length, slope))
             point, change, landed = self._corrected(fibre, self._moved(fibre, fibre.point, step), going)
             near = fibre.frame.norm(point - fibre.point) <= 3 * length
             good = going & landed & near & (self._distance(point) < distance)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ...geodesics.failures import settled
 from ...network.batches import Site
-from ...network.local.linearisation import noise
+from ...vectors import dot, noise
 from ..fibres import Fibre
-from .lines import Polyline, dot
+from .lines import Polyline
 
 _NODES, _WEIGHTS = legendre.leggauss(3)
 _LEAST_PIECES = 8

@@ -13,11 +13,8 @@ from ...network.arguments import finite
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.models.chunk import Chunk
 from ...network.models.inputs import as_batch, as_tensor, placed
-from ..fibres import each_chunk, flat, reciprocal
-
-
-def dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(dim=2, keepdim=True)
+from ...vectors import dot, ratio
+from ..fibres import each_chunk, flat
 
 
 def on_sphere(site: Site) -> bool:
@@ -31,7 +28,7 @@ def displacement(site: Site, start: Tensor, end: Tensor) -> Tensor:
         return change
     across = change - start * dot(start, change) / dot(start, start)
     radius, width = start.norm(dim=2, keepdim=True), across.norm(dim=2, keepdim=True)
-    return across * reciprocal(width) * radius * torch.atan2(width, dot(start, end) / radius)
+    return ratio(across, width) * radius * torch.atan2(width, dot(start, end) / radius)
 
 
 def require_one_line(site: Site, start: Tensor, end: Tensor) -> None:

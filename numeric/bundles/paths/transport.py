@@ -10,9 +10,10 @@ from ....geometry.bundles.gauge import SOLUTIONS
 from ...geodesics.failures import settled
 from ...network.arguments import finite, read_vectors
 from ...network.batches import Keywords, Network, Options
+from ...vectors import dot
 from ..connections import Along, read_connection
 from ..fibres import Fibre
-from .lines import Polyline, dot, each_path
+from .lines import Polyline, each_path
 from .ranks import rank_drop
 from .stepper import march
 

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, vjp, vmap
 from torch.nn import functional
 
-from ...network.local.linearisation import noise
 from ...network.models.plan import MEMORY_BYTES
 from ...network.models.state import analysing
-from ..fibres import identity
+from ...vectors import identity, noise
 from .choice import Weights, joined
 from .passes import Call, Pass
 

@@ -14,11 +14,13 @@ from ...network.arguments import Kind, count, read_vectors, small
 from ...network.batches import Keywords, Network, Options, Site
 from ...network.local.iterative import PROBES, basis_limit
 from ...network.local.krylov import Subspace
-from ...network.local.linearisation import noise, require_adjoint
+from ...network.local.linearisation import require_adjoint
 from ...network.models.inputs import as_tensor
+from ...network.models.precision import full_precision
 from ...network.models.state import module_of
 from ...network.results import Spectrum
-from ..fibres import Fibre, identity
+from ...vectors import identity, noise
+from ..fibres import Fibre
 from .choice import Weights, joined
 from .factors import Factors
 from .passes import Pass
@@ -109,7 +111,7 @@ class WeightFisher:
         """The factors cost about one product for each output, so they wait until that many were asked for."""
         return self._factors if self._products > self._passes[0].law.size else None
 
-    @torch.inference_mode(False)
+    @full_precision()
     def _push(self, flat: Tensor) -> list[Tensor]:
         """J δW for each chunk."""
         self._products += 1
@@ -122,7 +124,7 @@ class WeightFisher:
             return list((factors.push(change) * size).split([len(one.scores) for one in self._passes]))
         return [one.push(change) * size for one in self._passes]
 
-    @torch.inference_mode(False)
+    @full_precision()
     def _pull(self, covectors: Sequence[Tensor]) -> Tensor:
         """Σ Jᵀw, flat."""
         size = max(float(w.abs().max()) for w in covectors) or 1.0
@@ -228,7 +230,7 @@ class WeightFisher:
         parts = [part.double().square().sum() for part in self._weights.split(self._weights.read(change))]
         return {name: float(part / sum(parts)) for name, part in self._weights.by_layer(parts).items()}
 
-    @torch.inference_mode(False)
+    @full_precision()
     def shares(self) -> Shares:
         """F's trace by layer: exact where the layers' factors are kept or outputs are few, else by probes."""
         traces = torch.stack([self._traces(one) for one in self._passes]).sum(dim=0) / self._count

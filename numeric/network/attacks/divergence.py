@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from ...vectors import dot
 from ..batches import Site
 from ..local.metric import LocalMetric
-from .room import Room, dot
+from .room import Room
 
 _FIRST_SHARE = 0.6
 _RIVALS = 3

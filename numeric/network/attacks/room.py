@@ -9,20 +9,12 @@ from ....geometry import InputError
 from ...input_metrics.frames import Frame
 from ...input_metrics.operators import largest_eigenvalue
 from ...input_metrics.spheres import Tangent
+from ...vectors import dot, noise, ratio
 from ..batches import Site
-from ..local.linearisation import noise
 from ..models.inputs import as_tensor
 
 _NEWTON_STEPS = 30
 _REFINEMENTS = 100
-
-
-def dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(dim=2, keepdim=True)
-
-
-def _ratio(a: Tensor, b: Tensor) -> Tensor:
-    return (a / b).where(b > 0, 0)
 
 
 class Room:
@@ -81,7 +73,7 @@ class Room:
 
     def stretched(self, direction: Tensor, budget: Tensor) -> Tensor:
         """clip(t × direction) of length `budget`: what clipping takes off is spent elsewhere."""
-        reach = _ratio(budget, self.frame.norm(direction))
+        reach = ratio(budget, self.frame.norm(direction))
         if self.box is None:
             return reach * direction
         for _ in range(_NEWTON_STEPS):
@@ -95,7 +87,7 @@ class Room:
                 break
             reach = better
         step = self._clipped(reach * direction)
-        return step * _ratio(budget, self.frame.norm(step)).clamp(max=1)
+        return step * ratio(budget, self.frame.norm(step)).clamp(max=1)
 
     def best(self, covector: Tensor, budget: Tensor) -> Tensor:
         """The step within the budget that maximises ⟨covector, step⟩."""
@@ -103,7 +95,7 @@ class Room:
         step = self.stretched(direction, budget)
         if self.box is None or not self.frame.coupled:
             return step
-        free = direction * _ratio(budget, self.frame.norm(direction))
+        free = direction * ratio(budget, self.frame.norm(direction))
         if torch.equal(self._clipped(free), free):
             return free
         refined = self._refined(covector, step, budget)
@@ -121,7 +113,7 @@ class Room:
                 lambda v: self.frame.lowered(v / diagonal**0.5) / diagonal**0.5, start, 20
             )
         ahead, rate = step, 1 / (self._stiffness * diagonal)
-        weight = _ratio(budget**2, dot(covector, step))
+        weight = ratio(budget**2, dot(covector, step))
         for count in range(_REFINEMENTS):
             previous, step = (
                 step,
@@ -129,24 +121,24 @@ class Room:
             )
             ahead = step + count / (count + 3) * (step - previous)
             if count % 10 == 9:
-                weight = weight * _ratio(budget, self.frame.norm(step)).clamp(0.5, 2)
+                weight = weight * ratio(budget, self.frame.norm(step)).clamp(0.5, 2)
         return self.stretched(step, budget)
 
     def shortest(self, covector: Tensor, gain: Tensor) -> Tensor:
         """The shortest step with ⟨covector, step⟩ = gain, or the nearest to it that the bounds allow."""
         direction = self.frame.raised(covector)
-        reach = _ratio(gain.clamp(min=0), dot(covector, direction))
+        reach = ratio(gain.clamp(min=0), dot(covector, direction))
         if self.box is None:
             return reach * direction
         for _ in range(_NEWTON_STEPS):
             step = self._clipped(reach * direction)
             slope = dot(covector, direction.where(step == reach * direction, 0))
-            more = _ratio(gain - dot(covector, step), slope).clamp(min=0)
+            more = ratio(gain - dot(covector, step), slope).clamp(min=0)
             if (more <= 1e-9 * reach).all():
                 break
             reach = reach + more
         step = self._clipped(reach * direction)
         for _ in range(2 * self.frame.coupled):
             step = self.best(covector, self.frame.norm(step))
-            step = step * _ratio(gain, dot(covector, step)).clamp(0, 1)
+            step = step * ratio(gain, dot(covector, step)).clamp(0, 1)
         return step

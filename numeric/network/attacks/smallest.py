@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from ...vectors import dot
 from ..batches import Site
 from ..local.metric import LocalMetric
-from .room import Room, dot
+from .room import Room
 
 _RIVALS = 3
 _OVERSHOOT = 1.02

@@ -6,16 +6,11 @@ import torch
 from torch import Tensor
 
 from ...input_metrics.frames import Frame
-from ..outputs.law import Law
+from ...vectors import identity, unit_rows
 from .linearisation import Linearisation
-from .metric import Eigenpairs, LocalMetric, boundary_distances, numerical_rank, unit_rows
+from .metric import Eigenpairs, LocalMetric, boundary_distances, numerical_rank
 
 _FAINT = 1e-7
-
-
-def unit_covectors(law: Law) -> Tensor:
-    identity = torch.eye(law.size, dtype=torch.float64, device=law.scale.device)
-    return identity.expand(len(law.scale), -1, -1)
 
 
 class Exact(LocalMetric):
@@ -23,7 +18,7 @@ class Exact(LocalMetric):
 
     def __init__(self, at: Linearisation, frame: Frame) -> None:
         super().__init__(at, frame)
-        units = unit_covectors(self.law)
+        units = identity(self.law.size, self.law.scale)
         self.jacobian, self.root = at.pull(units), self.law.root_transposed(units)
         self._framed = frame.components(self.jacobian)
 

@@ -1,7 +1,6 @@
 """With many outputs, Θ is known by its products, each a pass forward and one back through the same graph."""
 
 from functools import cached_property
-from itertools import count
 
 import torch
 from torch import Tensor
@@ -9,9 +8,10 @@ from torch import Tensor
 from ....geometry import AccuracyError
 from ...geodesics.failures import OnFailure
 from ...input_metrics.frames import Frame
+from ...vectors import identity, noise, unit_rows
 from .krylov import Subspace, conjugate_gradients
-from .linearisation import Linearisation, noise
-from .metric import LEAST_GAP, Eigenpairs, LocalMetric, boundary_distances, numerical_rank, unit_rows
+from .linearisation import Linearisation
+from .metric import LEAST_GAP, Eigenpairs, LocalMetric, boundary_distances, numerical_rank
 
 PROBES = 32
 _PROBES_AT_ONCE = 8
@@ -54,7 +54,7 @@ class Iterative(LocalMetric):
         """From vectors of Θ's range, which half a product gives."""
         scale, size = self.law.scale, self.frame.dimension
         if size <= _SPANNED:
-            start = torch.eye(size, dtype=scale.dtype, device=scale.device).expand(len(scale), -1, -1)
+            start = identity(size, scale)
         else:
             draws = noise((block, self.law.size), scale, 1).expand(len(scale), -1, -1)
             start = self.frame.components(self.pull(unit_rows(self.law.times(draws))))
@@ -79,7 +79,8 @@ class Iterative(LocalMetric):
     def _converged(self, space: Subspace, k: int, isolate_top: bool) -> Eigenpairs:
         while space.basis.shape[1] < k:
             space.advance(basis_limit(k))
-        for step in count():
+        steps = 0
+        while True:
             values, vectors, images = space.ritz(k)
             residuals, sizes = images - values[..., None] * vectors, values.clone()
             if isolate_top and k > 1:
@@ -87,12 +88,12 @@ class Iterative(LocalMetric):
             allowed = torch.maximum(self._tolerance * sizes, self._floor(values))
             # What lies within the basis is the products' rounding, which no further step removes.
             unfinished = (space.outside(residuals).norm(dim=2) > allowed).any(dim=1) & (not space.complete)
-            if not unfinished.any() or step == _MOST_STEPS:
+            if not unfinished.any() or steps == _MOST_STEPS:
                 failed = self._failed(unfinished)[:, None]
                 values = values.where(~failed, torch.nan)
                 return Eigenpairs(values, vectors.where(~failed[..., None], torch.nan), residuals.norm(dim=2))
             space.advance(basis_limit(k))
-        raise AssertionError
+            steps += 1
 
     def _ritz(self, most: int) -> tuple[Tensor, Tensor, Tensor]:
         """All that the search for the top eigenpairs has learnt."""

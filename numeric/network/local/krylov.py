@@ -5,8 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .linearisation import noise
-from .metric import unit_rows
+from ...vectors import dot, noise, unit_rows
 
 Product = Callable[[Tensor], Tensor]
 
@@ -64,10 +63,6 @@ def conjugate_gradients(
     times: Product, guess: Product, right: Tensor, tolerance: float, steps: int
 ) -> Tensor:
     """Solves times(x) = right, with `guess` near the inverse. Rows that do not converge are NaN."""
-
-    def dot(a: Tensor, b: Tensor) -> Tensor:
-        return (a * b).sum(dim=2, keepdim=True)
-
     solution, residual, direction = torch.zeros_like(right), right, guess(right)
     size = dot(residual, direction)
     for _ in range(steps):

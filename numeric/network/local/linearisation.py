@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ....geometry import InputError
+from ...vectors import noise
 from ..models.chunk import Chunk
 from ..models.plan import Plan
 
@@ -118,11 +119,6 @@ class Linearisation:
         (bending,) = gradients(turning, [seed], v, create_graph=self.keep_graph)
         turning = turning if self.keep_graph else turning.detach()
         return turning.flatten(1)[:, None].double(), self.law.coordinates(bending[:, None])
-
-
-def noise(shape: tuple[int, ...], like: Tensor, seed: int) -> Tensor:
-    """Normal draws that are the same in every chunk and on every device."""
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(like)
 
 
 def gradients(output: Any, inputs: list[Tensor], seed: Any, *, create_graph: bool) -> tuple[Tensor, ...]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...input_metrics.frames import Frame
+from ...vectors import identity
 from .linearisation import Linearisation, MissingDerivative
 
 # Below this many rounding errors of gap, the top eigenvector is not determined.
@@ -48,9 +49,7 @@ class LocalMetric:
     def matrix(self) -> Tensor:
         """g̃, as (batch, size, size)."""
         point = self.at.point
-        units = torch.eye(point[0].numel(), dtype=torch.float64, device=point.device).expand(
-            len(point), -1, -1
-        )
+        units = identity(point[0].numel(), point)
         columns = torch.cat([self.lowered(part) for part in units.split(32, dim=1)], dim=1)
         return (columns + columns.mT) / 2
 
@@ -122,10 +121,6 @@ def boundary_distances(margins: Tensor, lengths: Tensor) -> Tensor:
     reachable = margins.isfinite() & (lengths > 0)
     ratios = margins.where(reachable, 0) / lengths.where(reachable, 1)
     return ratios.where(reachable | (margins == 0), torch.inf)
-
-
-def unit_rows(rows: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(rows, dim=-1, eps=torch.finfo(rows.dtype).tiny)
 
 
 def numerical_rank(rows: Tensor, rounding: float) -> Tensor:

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from .precision import full_precision
+
 Model = Callable[..., Any]
 
 
@@ -77,21 +79,18 @@ def analysing(model: Model, dtype: torch.dtype | None = None, *, frozen: bool = 
     """
     loan, module = _Loan(dtype, frozen), module_of(model)
     with ExitStack() as stack:
-        for context in (torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
+        for context in (full_precision(), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
             stack.enter_context(context)
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
-        for device in ("cpu", "cuda"):
-            if torch.is_autocast_enabled(device):
-                stack.enter_context(torch.autocast(device, enabled=False))
         stack.callback(loan.give_back)
         if module is None:
             # A function hides its modules, so each is borrowed when it is first called.
             stack.enter_context(nn.modules.module.register_module_forward_pre_hook(loan.take))
         else:
             loan.take(module)
-        if torch.cuda.is_initialized():
-            # cuDNN's recurrent layers have no backward pass in evaluation mode, and TF32 has three digits.
-            usable = torch.backends.cudnn.enabled and not loan.has(nn.RNNBase)
-            stack.enter_context(torch.backends.cudnn.flags(enabled=usable, allow_tf32=False))
+        if torch.cuda.is_initialized() and loan.has(nn.RNNBase):
+            # cuDNN's recurrent layers have no backward pass in evaluation mode.
+            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
         yield

@@ -247,3 +247,25 @@ def test_bad_neurons():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_settings_that_trade_digits_for_speed_do_not_reach_the_results():
+    model, x = perceptron(40, 4).float(), noise(5, 40).float()
+    seen = set()
+    model.register_forward_hook(lambda *_: seen.add(torch.backends.mkldnn.matmul.fp32_precision))
+
+    def results():
+        fisher, bundle = Pullback(model).weights(x), Pullback(model).bundle(x)
+        products = [fisher(noise(fisher.size).float()) for _ in range(6)]
+        return *products, fisher.shares().trace, bundle.second_fundamental_form(x, x)
+
+    expected = results()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            found = results()
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    torch.testing.assert_close(found, expected)
+    assert "bf16" not in seen
