@@ -15,7 +15,7 @@ from ..evaluation.points import Points
 
 # Past these, solving at each point beats deriving.
 _DERIVED_DIMENSION = 3
-_DERIVED_SIZE = 600
+_DERIVED_SIZE = 150
 _WORST_CONDITION = 1e6
 
 

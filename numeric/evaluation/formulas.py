@@ -1,8 +1,9 @@
 """An array of formulas as a differentiable function of points, right to its tolerance or not at all."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import sympy as sp
@@ -49,6 +50,8 @@ class Formulas:
         self._has_remainders = sp.Tuple(*places).has(*REMAINDERS)
         self._masses = list(masses) if self._has_remainders else []
         self._outputs = [*places, *self._masses]
+        self._open = [i for i, output in enumerate(self._outputs) if output.has(*REMAINDERS)]
+        self._closed = sorted(set(range(len(self._outputs))).difference(self._open))
         scaler = Scaler()
         self._program = Program([scaler.plain(output) for output in self._outputs], points.symbols)
 
@@ -58,8 +61,10 @@ class Formulas:
         return Formulas(partials(self._expressions, self._points.coordinates), self._points, self._masses)
 
     @cached_property
-    def _precise(self) -> Tape:
-        return Tape(self._outputs, self._points.symbols, with_remainders)
+    def _precise(self) -> list[Tape]:
+        """The closed forms, and the rest."""
+        groups = ([self._outputs[i] for i in places] for places in (self._closed, self._open))
+        return [Tape(group, self._points.symbols, with_remainders) for group in groups]
 
     def __call__(self, points: Array, *, strict: bool = True) -> Array:
         """(..., coordinates) ↦ (..., formulas), of the same kind and dtype.
@@ -100,20 +105,22 @@ class Formulas:
         values = stacked([number.value for number in found], (len(rows),))
         if self._normwise:
             errors = stacked([number.error for number in found], (len(rows),))
-            sound = EPSILON * errors.max(axis=0) < _NORMWISE_TOLERANCE * abs(values).max(axis=0)
+            each = EPSILON * errors < _NORMWISE_TOLERANCE * np.fmax.reduce(abs(values))
+            each &= np.isfinite(values)
         else:
-            sound = np.True_
-            for number in found:
-                sound = sound & number.within(TOLERANCE)
+            each = [number.within(TOLERANCE) for number in found]
+        closed, integrals = (
+            reduce(operator.and_, (each[i] for i in places), np.ones(len(rows), bool))
+            for places in (self._closed, self._open)
+        )
         if self._masses:
-            sound = sound & self._found_all_mass(values)
+            integrals &= self._found_all_mass(values)
         if not strict:
-            outside = ~self._points.inside(columns)
             # A solver's wild trial is not worth a slow evaluation.
-            hopeless = outside | (abs(values) > 1e150).any(axis=0) | (self._has_remainders & ~sound)
-            values[:, hopeless], sound = math.nan, sound | hopeless
-        if not (sound if sound.ndim == 0 else sound.all()):
-            self._repair(values, rows, np.flatnonzero(~np.broadcast_to(sound, len(rows))), strict)
+            hopeless = ~self._points.inside(columns) | (abs(values) > 1e150).any(axis=0) | ~integrals
+            values[:, hopeless], closed, integrals = math.nan, closed | hopeless, integrals | hopeless
+        if not (closed & integrals).all():
+            self._repair(values, rows, closed, integrals, strict)
         out[...] = values[self._layout].T
         if self._singular is not None and (singular := self._singular(out)).any():
             if strict:
@@ -127,20 +134,22 @@ class Formulas:
     def _found_all_mass(self, values: Array) -> Array:
         return (abs(values[len(values) - len(self._masses) :] - 1) <= _MASS_TOLERANCE).all(axis=0)
 
-    def _repair(self, values: Array, rows: Array, failed: Array, strict: bool) -> None:
-        for count, index in enumerate(failed):
+    def _repair(self, values: Array, rows: Array, closed: Array, integrals: Array, strict: bool) -> None:
+        """`closed` and `integrals` mark the rows in which those two kinds of output are sound."""
+        quadratures = 0
+        for index in np.flatnonzero(~(closed & integrals)):
             inputs = [float(value) for value in (*self._points.constants, *rows[index])]
-            if not self._has_remainders:
-                values[:, index] = limit_values(self._precise, inputs, self._points.continuous)
-            elif count < _MOST_SLOW_QUADRATURES:
-                values[:, index] = sharp_values(self._precise, inputs)
-            else:
-                values[:, index] = math.nan
+            if not closed[index]:
+                values[self._closed, index] = limit_values(self._precise[0], inputs, self._points.continuous)
+            if not integrals[index]:
+                quadratures += 1
+                affordable = quadratures <= _MOST_SLOW_QUADRATURES
+                values[self._open, index] = sharp_values(self._precise[1], inputs) if affordable else math.nan
             if strict and (np.isnan(values[:, index]).any() or not self._found_all_mass(values[:, index])):
                 cause = (
-                    "an integral diverges or cannot be resolved"
-                    if self._has_remainders
-                    else "it is undefined or infinite"
+                    "it is undefined or infinite"
+                    if integrals[index]
+                    else "an integral diverges or cannot be resolved"
                 )
                 raise AccuracyError(
                     f"The formula has no trustworthy value at {self._points.describe(rows[index])}, "

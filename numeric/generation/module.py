@@ -62,6 +62,32 @@ def log_prob(x: {array}, point: {array}) -> {array}:
 '''
 
 
+Parts = dict[sp.Expr, sp.Symbol]
+
+
+def _taken_apart(entries: Sequence[sp.Expr]) -> tuple[list[sp.Expr], Parts, Parts]:
+    """The entries in symbols for their closed parts, which mpmath can redo, and for their integrals."""
+    closed: Parts = {}
+    integrals: Parts = {}
+
+    def outline(node: sp.Expr) -> sp.Expr:
+        if isinstance(node, REMAINDERS):
+            return integrals.setdefault(node, sp.Symbol(f"integral{len(integrals)}", real=True))
+        if isinstance(node, sp.Expr) and node.free_symbols and not node.has(*REMAINDERS):
+            return closed.setdefault(node, sp.Symbol(f"part{len(closed)}", real=True))
+        if node.is_Add or node.is_Mul:
+            # Terms that may cancel must stay together.
+            plain, rest = node.as_independent(*REMAINDERS, as_Add=node.is_Add)
+            return (
+                node.func(outline(plain), *map(outline, node.func.make_args(rest)))
+                if rest.has(*REMAINDERS)
+                else node
+            )
+        return node.func(*map(outline, node.args)) if node.args else node
+
+    return list(map(outline, entries)), closed, integrals
+
+
 class _Module:
     def __init__(self, metric: Metric, target: str, constants: Mapping[Any, float] | None) -> None:
         self._metric, self._points = metric, Points(metric.constants, metric.parameters, constants)
@@ -78,27 +104,42 @@ class _Module:
     def _fixed(self, entries: Sequence[sp.Basic]) -> list[Any]:
         return [substitute(entry, self._values) for entry in entries]
 
-    def _evaluated(
-        self, name: str, entries: Sequence[sp.Expr], rank: int, inputs: Sequence[sp.Symbol] = ()
-    ) -> str:
-        """Write the entries' functions, and return the text that evaluates them at `points`."""
-        entries, writer, inputs = self._fixed(entries), self._writer, inputs or self._metric.coordinates
+    def _closed(self, name: str, entries: Sequence[sp.Expr], inputs: Sequence[sp.Symbol]) -> str:
         # A limit is taken from nearby points, at which a count must keep its value.
         whole = {
             x: sp.floor(x + sp.S.Half, evaluate=False) for x, span in self._support.entries if span.integer
         }
-        if sp.Tuple(*entries).has(*REMAINDERS):
-            masses = self._fixed(self._metric.masses) if rank else []
-            slopes = partials(entries, inputs) if rank < 3 else []
-            chain = {name: entries} | ({f"{name}_slopes": slopes} if slopes else {})
-            self._private += [writer.with_integrals(n, [*each, *masses], inputs) for n, each in chain.items()]
-            call = f"{self._call}(Integrals([{', '.join(chain)}], {len(masses)}), points)"
+        self._private += [
+            self._writer.quick(name, entries, inputs, self._xp),
+            self._writer.precise(f"{name}_precisely", [entry.xreplace(whole) for entry in entries], inputs),
+        ]
+        return f"closed_form({name}, {name}_precisely, points, {self._call})"
+
+    def _integrals(
+        self, name: str, integrals: Sequence[sp.Expr], inputs: Sequence[sp.Symbol], rank: int
+    ) -> str:
+        masses = self._fixed(self._metric.masses) if rank else []
+        slopes = partials(integrals, inputs) if rank < 3 else []
+        chain = {name: integrals} | ({f"{name}_slopes": slopes} if slopes else {})
+        self._private += [
+            self._writer.with_integrals(n, [*each, *masses], inputs) for n, each in chain.items()
+        ]
+        return f"{self._call}(Integrals([{', '.join(chain)}], {len(masses)}), points)"
+
+    def _evaluated(
+        self, name: str, entries: Sequence[sp.Expr], rank: int, inputs: Sequence[sp.Symbol] = ()
+    ) -> str:
+        """Write the entries' functions, and return the text that evaluates them at `points`."""
+        entries, inputs = self._fixed(entries), inputs or self._metric.coordinates
+        outlines, closed, integrals = _taken_apart(entries)
+        if integrals:
+            calls = [self._closed(f"{name}_closed", list(closed), inputs)] if closed else []
+            calls.append(self._integrals(f"{name}_integrals", list(integrals), inputs, rank))
+            parts = [*closed.values(), *integrals.values()]
+            self._private.append(Writer(parts).quick(name, outlines, parts, self._xp))
+            call = f"combined({name}, {', '.join(calls)})"
         else:
-            self._private += [
-                writer.quick(name, entries, inputs, self._xp),
-                writer.precise(f"{name}_precisely", [entry.xreplace(whole) for entry in entries], inputs),
-            ]
-            call = f"closed_form({name}, {name}_precisely, points, {self._call})"
+            call = self._closed(name, entries, inputs)
         return call + f".reshape(*points.shape[:-1]{f', {self._metric.dimension}' * rank})" * bool(rank)
 
     def _range_tests(self, name: str, domain: Domain, inputs: Sequence[sp.Symbol]) -> str:
@@ -122,12 +163,8 @@ class _Module:
             symbols = self._evaluated("_christoffels", levi_civita.entries("christoffels"), 3)
             inverse = self._evaluated("_inverse", levi_civita.entries("inverse"), 2)
         else:
-            inverse, n = "inverted(_matrix(points))", metric.dimension
-            if metric.closed_form:
-                slopes = self._evaluated("_slopes", partials(metric.matrix, metric.coordinates), 3)
-            else:
-                chain = f"Integrals([_metric_slopes], {len(metric.masses)})"
-                slopes = f"{self._call}({chain}, points).reshape(*points.shape[:-1], {n}, {n}, {n})"
+            inverse = "inverted(_matrix(points))"
+            slopes = self._evaluated("_slopes", partials(metric.matrix, metric.coordinates), 3)
             symbols = f'{self._xp}.einsum("...km,...mij->...kij", {inverse}, first_kind({slopes}))'
         self._private.append(self._range_tests("_inside", metric.parameters, metric.coordinates))
         converted = (

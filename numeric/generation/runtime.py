@@ -137,6 +137,10 @@ def closed_form(quick: Entries, precise: Entries, points: Array, call: Callable[
     return values.reshape(*points.shape[:-1], len(entries))
 
 
+def combined(formulas: Entries, *parts: Array) -> Array:
+    return gathered(formulas(*(column for part in parts for column in columns_of(part))), parts[0])
+
+
 def directly(function: Callable[[Array], Array], points: Array) -> Array:
     return function(points)
 

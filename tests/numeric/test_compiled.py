@@ -278,3 +278,25 @@ def test_a_distribution_rounded_to_integers(cdf, peer):
     module = {}
     exec(generate_code(g, "torch"), module)
     assert module["metric_matrix"](torch.tensor(points[:3])).numpy() == pytest.approx(found[:3], abs=1e-8)
+
+
+def test_a_removable_singularity_beside_entries_that_stay_integrals():
+    transmuted = Family("(1 - l + 2 l exp(-a x)) a exp(-a x)", POSITIVE, {"a": POSITIVE, "l": "(-1, 1)"})
+    metric = compile_metric(transmuted.fisher())
+    # At l = 0 the scores are 1/a - x and 2 exp(-a x) - 1, under the exponential law.
+    assert metric.metric_matrix([2, 0]) == pytest.approx(np.array([[1 / 4, 1 / 4], [1 / 4, 1 / 3]]))
+    assert metric.dist([2, 0], [1.99, 0]) == pytest.approx(np.log(2 / 1.99), rel=1e-4)
+    module, points = {}, torch.tensor([[2, 1e-12], [2, 1e-6], [1, 0.5]], dtype=torch.float64)
+    mixed = transmuted.fisher().pullback({"a": "b exp(l)"}, {"b": POSITIVE, "l": "(-1, 1)"})
+    exec(generate_code(mixed), module)
+    for method in ("metric_matrix", "christoffels"):
+        torch.testing.assert_close(module[method](points), getattr(compile_metric(mixed), method)(points))
+
+
+def test_code_for_a_metric_whose_symbols_are_too_long_to_derive():
+    g = Family("exp(-(x - m)^2/(2 s^2))", "(0, 1)", {"m": REAL, "s": POSITIVE}, normalize=True).fisher()
+    module, point = {}, np.array([0.3, 0.4])
+    exec(generate_code(g, "numpy"), module)
+    variance = stats.truncnorm(-0.3 / 0.4, 0.7 / 0.4, 0.3, 0.4).var()
+    assert module["metric_matrix"](point)[0, 0] == pytest.approx(variance / 0.4**4)
+    assert module["christoffels"](point) == pytest.approx(compile_metric(g).christoffels(point))
