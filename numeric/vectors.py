@@ -3,9 +3,19 @@
 import torch
 from torch import Tensor
 
+_PLAIN_LOOP_PRODUCTS = 400
+
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum(dim=2, keepdim=True)
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b. For tiny matrices on a CPU, torch takes a plain loop that is five times slower than NumPy."""
+    tiny = a.shape[1] * a.shape[2] * b.shape[2] < _PLAIN_LOOP_PRODUCTS
+    if tiny and a.is_cpu and not (a.requires_grad or b.requires_grad):
+        return torch.from_numpy(a.numpy() @ b.numpy())
+    return a @ b
 
 
 def ratio(a: Tensor | float, b: Tensor) -> Tensor:

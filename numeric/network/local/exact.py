@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...input_metrics.frames import Frame
-from ...vectors import identity, unit_rows
+from ...vectors import identity, product, unit_rows
 from .linearisation import Linearisation
 from .metric import Eigenpairs, LocalMetric, boundary_distances, numerical_rank
 
@@ -35,13 +35,13 @@ class Exact(LocalMetric):
     @cached_property
     def _factor(self) -> Tensor:
         """M, or a square matrix with the same MᵀM."""
-        factor = self.root @ self._framed
+        factor = product(self.root, self._framed)
         return torch.linalg.qr(factor).R if factor.shape[1] > factor.shape[2] else factor
 
     @cached_property
     def _gram(self) -> tuple[Tensor, Tensor]:
         """The eigenvalues and eigenvectors of M Mᵀ, descending."""
-        values, vectors = torch.linalg.eigh(-self._factor @ self._factor.mT)
+        values, vectors = torch.linalg.eigh(-(self._factor @ self._factor.mT))
         return values.clamp(max=0).abs(), vectors
 
     def eigenpairs(self, k: int, *, isolate_top: bool = False) -> Eigenpairs:
@@ -52,7 +52,7 @@ class Exact(LocalMetric):
             _, singular, right = torch.linalg.svd(self._factor[faint].mT, full_matrices=False)
             values, left = values.index_put((faint,), singular**2), left.index_put((faint,), right.mT)
         # Orthonormalising also completes the basis where the rank runs out.
-        vectors = torch.linalg.qr((left[..., :k].mT @ self._factor).mT).Q.mT
+        vectors = torch.linalg.qr(product(left[..., :k].mT, self._factor).mT).Q.mT
         return Eigenpairs(values[:, :k], vectors, torch.zeros_like(values[:, :k]))
 
     def _resolvent(self, vectors: Tensor, wanted: Tensor) -> Tensor:

@@ -139,11 +139,26 @@ def _tiled_average(
     exact = size[0] % rows == 0 and size[1] % columns == 0 and not any(_pair(padding))
     if not exact or _pair(stride or tile) != tile or divisor_override or x.stride(1) != 1:
         return None
-    return _linear(
-        x,
-        lambda z: functional.avg_pool2d(z, tile).contiguous(),
-        lambda g: functional.interpolate(_channels_last(g / (rows * columns)), size, mode="nearest-exact"),
-    )
+
+    def transpose(g: Tensor) -> Tensor:
+        shares = (g / (rows * columns)).permute(0, 2, 3, 1).contiguous()[:, :, None, :, None]
+        return shares.expand(-1, -1, rows, -1, columns, -1).reshape(len(g), *size, -1).permute(0, 3, 1, 2)
+
+    return _linear(x, lambda z: functional.avg_pool2d(z, tile).contiguous(), transpose)
+
+
+def _maximum(x: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Tensor | None:
+    """Under vmap, torch's own backward pass gives up the channels-last layout."""
+    if return_indices or x.stride(1) != 1:
+        return None
+    value, winners = functional.max_pool2d(x.detach(), *args, **kwargs, return_indices=True)
+    winners, (batch, channels, *size) = winners.flatten(2).mT, x.shape
+
+    def transpose(g: Tensor) -> Tensor:
+        pixels = g.new_zeros(batch, size[0] * size[1], channels).scatter_add_(1, winners, g.flatten(2).mT)
+        return pixels.unflatten(1, size).permute(0, 3, 1, 2)
+
+    return _Layer.apply(x, lambda _: value.detach(), transpose)
 
 
 def _pointwise(function: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
@@ -164,6 +179,7 @@ _ON_IMAGES = {
     torch.conv2d: _convolution,
     functional.batch_norm: _running_norm,
     functional.avg_pool2d: _tiled_average,
+    functional.max_pool2d: _maximum,
 }
 _ON_ANY = {
     functional.gelu: partial(_pointwise, functional.gelu),

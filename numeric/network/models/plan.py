@@ -16,7 +16,7 @@ MEMORY_BYTES = 512 << 20
 _CACHE_BYTES = 12 << 20
 # Joining backward passes costs copies, so it pays only where each has fewer activations than this,
 # or spends its time reading weights many times their size.
-_LIGHT_PASS_BYTES = 192 << 10
+_LIGHT_PASS_BYTES = 1 << 20
 _WEIGHTS_TO_ACTIVATIONS = 20
 _MOST_ROWS = 4096
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ....geometry import InputError
 from .precision import full_precision
 
 Model = Callable[..., Any]
@@ -53,6 +54,8 @@ class _Loan:
                         table[name] = self._stand_in(tensor, table is module._buffers)  # type: ignore
 
     def _stand_in(self, tensor: Tensor, is_buffer: bool) -> Tensor:
+        if nn.parameter.is_lazy(tensor):
+            raise InputError("The model has lazy weights that were never made; load its trained ones.")
         if tensor not in self._stand_ins:
             twin = tensor.detach() if self._frozen else tensor
             if twin.is_floating_point() and (self._dtype or twin.dtype.itemsize < 4):

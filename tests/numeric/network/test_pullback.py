@@ -13,7 +13,7 @@ from fisherlab.numeric.network.models import plan
 from helpers import REAL, family
 from hypothesis import given
 from hypothesis import strategies as st
-from networks import network, noise, perceptron
+from networks import assert_matches, kl_hessian, network, noise, perceptron
 from torch import nn
 
 
@@ -363,3 +363,26 @@ def test_results_with_notes_are_ordinary_arrays():
     trace = Pullback(perceptron(3, 4)).trace(x)
     assert isinstance(trace, np.ndarray) and not trace.standard_error.any()
     assert type(trace + 1) is type(trace[:2]) is np.ndarray and type(trace.sum()) is np.float64
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        nn.MaxPool2d(2),
+        nn.MaxPool2d(3, 2, 1),
+        nn.MaxPool2d((2, 3), 1, dilation=(2, 1)),
+        nn.MaxPool2d(4, ceil_mode=True),
+        nn.AvgPool2d((2, 3)),
+    ],
+)
+def test_pooling_in_joined_backward_passes(pool):
+    front, x = (nn.Conv2d(1, 5, 2), nn.Tanh(), pool, nn.ELU(inplace=True), nn.Flatten()), noise(2, 1, 7, 7)
+    model = network(*front, nn.Linear(network(*front)(x).shape[1], 4))
+    net = Pullback(model)
+    assert_matches(net, lambda point: kl_hessian(model, point.view(1, 7, 7)), x)
+    assert all(plan.joins and plan.fast_layers for plan in net.network._plans.values())
+
+
+def test_a_lazy_model_is_refused():
+    with pytest.raises(InputError, match="lazy"):
+        Pullback(nn.LazyLinear(3)).spectrum(noise(2, 3))
