@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...geometry import AccuracyError, InputError
-from ..arrays import Array, cast, detached, floating, is_tensor, like, namespace
+from ..arrays import Array, cast, detached, floating, is_tensor, namespace
 from ..compiled.symbols import nearly_singular
 from ..evaluation.quadrature import add_up, integrate
 from ..special.bessel import log_scaled_i
@@ -21,28 +21,38 @@ def largest(xp: Any, *values: Any) -> Array:
     return reduce(lambda a, b: xp.where(a >= b, a, b), values)
 
 
+def only_above(xp: Any, z: Array, value: Array) -> Array:
+    """The value, with NaN unless z > -1."""
+    above = z > -1
+    return value if above is np.True_ else xp.where(above, value, math.nan)
+
+
 def checked_polygamma(xp: Any, n: int, z: Array) -> Array:
     if n and is_tensor(z) and z.numel() < 256:
         # On a few numbers one slow call beats many quick ones, and zeta's gradients are exact.
         return xp.special.zeta(n + 1, z) * ((-1) ** (n + 1) * math.factorial(n))
-    return xp.where(z > -1, polygamma(xp, n, z), math.nan)
+    return only_above(xp, z, polygamma(xp, n, z))
 
 
 def log_abs_gamma(xp: Any, z: Array) -> Array:
-    return xp.where(z > -1, log_gamma(xp, z + 1) - xp.log(abs(z)), math.nan)
+    return only_above(xp, z, log_gamma(xp, z + 1) - xp.log(abs(z)))
 
 
 def checked_log_scaled_i(xp: Any, order: Any, x: Array) -> Array:
-    return xp.where(order + 0 * x > -1, log_scaled_i(xp, order, x), math.nan)
+    return only_above(xp, order + 0 * x, log_scaled_i(xp, order, x))
 
 
 def columns_of(points: Array) -> list[Array]:
-    return [points[..., i] for i in range(points.shape[-1])]
+    return list(points.unbind(-1)) if is_tensor(points) else [points[..., i] for i in range(points.shape[-1])]
 
 
 def quick_columns(rows: Array) -> list[Array]:
     """NumPy's scalars are several times quicker than its arrays of one element."""
-    return list(rows[0]) if len(rows) == 1 else columns_of(rows)
+    return (
+        [rows[0, i] for i in range(rows.shape[1])]
+        if len(rows) == 1 and not is_tensor(rows)
+        else columns_of(rows)
+    )
 
 
 def as_points(point: Any, size: int, inside: Entries) -> Array:
@@ -51,8 +61,9 @@ def as_points(point: Any, size: int, inside: Entries) -> Array:
     if point.shape[-1:] != (size,):
         raise InputError(f"The point has shape {tuple(point.shape)}; reshape it to (..., {size}).")
     point = cast(point, namespace(point).float64)
-    if not namespace(point).isfinite(point).all() or not all(
-        test.all() for test in inside(*columns_of(point))
+    rows = point.reshape(-1, size)
+    if not (abs(rows) < math.inf).all() or not all(
+        test.all() if len(rows) != 1 else test for test in inside(*quick_columns(rows))
     ):
         raise InputError("A value is outside its range; the module's docstring lists the ranges.")
     return point
@@ -60,8 +71,14 @@ def as_points(point: Any, size: int, inside: Entries) -> Array:
 
 def gathered(entries: Sequence[Any], points: Array) -> Array:
     """Entries, some of them mere numbers, as (..., entries)."""
-    zero = namespace(points).zeros_like(points[..., 0])
-    return namespace(points).stack([entry + zero for entry in entries], -1)
+    shape = points.shape[:-1]
+    if is_tensor(points):
+        tensors = [entry if is_tensor(entry) else points.new_zeros(shape) + entry for entry in entries]
+        return namespace(points).stack(tensors, -1)
+    values = np.empty((*shape, len(entries)), points.dtype)
+    for index, entry in enumerate(entries):
+        values[..., index] = entry
+    return values
 
 
 class Precise:
@@ -122,14 +139,13 @@ def closed_form(quick: Entries, precise: Entries, points: Array, call: Callable[
     with np.errstate(all="ignore"):
         entries = quick(*quick_columns(rows))
         rough = cast(rows.detach() if is_tensor(rows) else rows, xp.float32)
-        values, literal = (
-            gathered(entries, rows),
-            like([type(entry) in (int, float) for entry in entries], rows),
-        )
-        sound = (
-            (abs(values - gathered(quick(*quick_columns(rough)), rough)) < abs(values) / 32) | (literal != 0)
-        ).all(-1)
-        if not sound.all():
+        values = gathered(entries, rows)
+        fine = values.detach() if is_tensor(values) else values
+        close = abs(fine - gathered(quick(*quick_columns(rough)), rough)) * 32 < abs(fine)
+        if literal := [i for i, entry in enumerate(entries) if type(entry) in (int, float)]:
+            close[:, literal] = True
+        if not close.all():
+            sound = close.all(-1)
             # The quick formula is run again without those rows, whose gradients would be NaN.
             values = xp.zeros_like(values)
             values[sound] = gathered(quick(*columns_of(rows[sound])), rows[sound])
