@@ -201,7 +201,7 @@ def _first_term(summand: sp.Expr, x: sp.Symbol, low: sp.Expr) -> sp.Expr | None:
         for power in summand.atoms(sp.Pow)
         if power.exp.is_positive and power.exp.free_symbols and power.base.xreplace({x: low}) == 0
     ]
-    if not powers:
+    if not powers or low.is_infinite:
         return None
     term = summand.xreplace(dict.fromkeys(powers, sp.S.Zero)).xreplace({x: low})
     return None if term.has(sp.nan, sp.zoo) else term
