@@ -73,8 +73,8 @@ def by_plenoptic(point, function):
             return 2 * (function(z).log_softmax(-1) / 2).exp()
 
     found = plenoptic.Eigendistortion(point.clone(), Roots().eval())
-    found.synthesize("power", k=3, max_iter=30, stop_criterion=TOLERANCE)
-    return found.eigenvalues.detach().flatten()[:3].numpy()
+    # `synthesize` would go on to the three least eigenpairs, which we do not compute.
+    return found._synthesize_power(k=3, shift=0.0, tol=TOLERANCE, max_iter=30)[0].detach().flatten().numpy()
 
 
 def prepare(job):

@@ -165,9 +165,10 @@ class Quadrature:
             cuts = cuts + [Cut(zero) for found in zeros for zero in found]
         if not self._inner and (high.place - low.place > _FEW_TERMS or not self._span.integer):
             places = [float(cut.place) for ends in _ranges(low, high, cuts) for cut in ends]
-            peaks = hidden_peaks(
-                lambda x: float(mp.ln(abs(integrands.guide(integrands.row(Cut(mp.mpf(x)), ZERO))))), places
-            )
+            # A sum's terms need not exist between the integers.
+            node = mp.nint if self._span.integer else mp.mpf
+            height = cache(lambda x: float(mp.ln(abs(integrands.guide(integrands.row(Cut(x), ZERO))))))
+            peaks = hidden_peaks(lambda x: height(node(x)), places)
             if peaks is None:
                 return [Estimate(NAN, mp.inf, ZERO)] * self._count
             cuts = cuts + [Cut(mp.mpf(peak)) for peak in peaks]
