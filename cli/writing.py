@@ -9,7 +9,6 @@ from typing import Any
 from ..geometry import InputError
 
 PARTIAL = ".partial-"
-_HEAD_BYTES = 128
 
 
 def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
@@ -30,13 +29,13 @@ def write_text(path: Path, text: str) -> None:
     write_whole(path, lambda partial: partial.write_text(text, encoding="utf-8", errors="replace"))
 
 
-def require_replaceable(path: Path, mark: str, what: str) -> None:
-    """Refuse a file that holds anything, unless it opens with the `mark` of one that we wrote."""
+def require_replaceable(path: Path, mark: str, what: str, *, after: int = 0) -> None:
+    """Refuse a file that holds anything, unless our `mark` opens it, `after` at most this many bytes."""
     if not path.exists():
         return
     if path.is_file():
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            head = file.read(after + len(mark))
         if not head or mark.encode() in head:
             return
     raise InputError(f"{path} exists and is not {what}; choose another --out.")

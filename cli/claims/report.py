@@ -105,7 +105,7 @@ def require_writable(path: Path) -> None:
     """Refuse, before any work, a name that has no format or a file that is someone else's."""
     if path.suffix.lower() not in (".md", ".html", ".json"):
         raise InputError(f"--out {path} names no format; end it in .md, .html or .json.")
-    require_replaceable(path, WRITER, "a report of this command")
+    require_replaceable(path, WRITER, "a report of this command", after=48)
 
 
 def write(result: dict[str, Any], path: Path) -> None:
