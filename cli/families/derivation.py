@@ -37,7 +37,7 @@ def derive(
         "closed_form": metric.closed_form,
         "metric": written(metric.matrix.tolist()),
     }
-    if not metric.matrix.has(sp.oo, sp.nan) and (kernel := metric.kernel()):
+    if metric.closed_form and not metric.matrix.has(sp.oo) and (kernel := metric.kernel()):
         result["kernel"] = written([list(vector) for vector in kernel])
     if christoffels:
         result["christoffels"] = written(metric.christoffels().tolist())

@@ -96,3 +96,13 @@ def test_derive_needs_no_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "polygamma" in done.stdout
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+
+
+def test_a_large_metric_of_integrals_is_derived_without_eliminating_it(run):
+    parts = [
+        f"{w} x^(a{i} - 1) (1 - x)^(b{i} - 1)/B(a{i}, b{i})" for i, w in enumerate(("v", "w", "(1 - v - w)"))
+    ]
+    ranges = ["v=(0, 1)", "w=(0, 1 - v)", *(f"{name}{i}=(0, oo)" for name in "ab" for i in range(3))]
+    options = " ".join(f"--parameter '{text}'" for text in ranges)
+    status, out, _ = run(f"derive --density '{' + '.join(parts)}' --support '(0, 1)' {options} --json")
+    assert (status, len(json.loads(out)["metric"])) == (0, 8)
