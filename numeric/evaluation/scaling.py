@@ -183,9 +183,11 @@ class Scaler:
 
     def _normal_mass(self, total: sp.Expr) -> list[Scaled] | None:
         """The terms of c (erfc u - erfc v), or of erf, mirrored into the tail where both are small."""
+        if len(total.args) != 2 or not total.has(sp.erf, sp.erfc):
+            return None
         parts = [term.as_independent(sp.erf, sp.erfc, as_Add=False) for term in total.args]
         factors, calls = zip(*parts, strict=True)
-        if len(parts) != 2 or sum(factors) != 0 or {call.func for call in calls} not in ({sp.erf}, {sp.erfc}):
+        if sum(factors) != 0 or {call.func for call in calls} not in ({sp.erf}, {sp.erfc}):
             return None
         u, v = (self.plain(call.args[0]) for call in calls)
         side = sp.Piecewise((1, sp.Ge(u + v, 0, evaluate=False)), (-1, True), evaluate=False)

@@ -73,16 +73,13 @@ def _taken_apart(entries: Sequence[sp.Expr]) -> tuple[list[sp.Expr], Parts, Part
     def outline(node: sp.Expr) -> sp.Expr:
         if isinstance(node, REMAINDERS):
             return integrals.setdefault(node, sp.Symbol(f"integral{len(integrals)}", real=True))
-        if isinstance(node, sp.Expr) and node.free_symbols and not node.has(*REMAINDERS):
-            return closed.setdefault(node, sp.Symbol(f"part{len(closed)}", real=True))
+        if isinstance(node, sp.Expr) and not node.has(*REMAINDERS):
+            symbol = sp.Symbol(f"part{len(closed)}", real=True)
+            return closed.setdefault(node, symbol) if node.free_symbols else node
         if node.is_Add or node.is_Mul:
             # Terms that may cancel must stay together.
             plain, rest = node.as_independent(*REMAINDERS, as_Add=node.is_Add)
-            return (
-                node.func(outline(plain), *map(outline, node.func.make_args(rest)))
-                if rest.has(*REMAINDERS)
-                else node
-            )
+            return node.func(outline(plain), *map(outline, node.func.make_args(rest)))
         return node.func(*map(outline, node.args)) if node.args else node
 
     return list(map(outline, entries)), closed, integrals
